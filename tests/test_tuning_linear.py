@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sklearn_bayesreg.tuning import learn_linear_regularizer
+from sklearn_bayesreg import learn_linear_regularizer
 
 
 def perfect_problem(k, n_models, seed, constant=0.0):

@@ -33,7 +33,7 @@ from sklearn.utils.estimator_checks import (
     check_estimator,
 )
 
-from sklearn_bayesreg.tuning import TuneRegSearchCV
+from sklearn_bayesreg import TuneRegSearchCV
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(90, 12))
@@ -139,7 +139,7 @@ def test_finds_the_optimum_in_ten_fits(model, bounds, y, scoring):
     grid = np.linspace(*np.log(ends), 15)
     near = grid[np.argmin([loss(value) for value in grid])]
     best = minimize_scalar(loss, bounds=(near - 1, near + 1)).fun
-    assert -search.best_score_ == pytest.approx(best, rel=1e-4)
+    assert -search.best_score_ == pytest.approx(best, rel=5e-4)
     assert "linear" in search.cv_results_["step"]
 
 

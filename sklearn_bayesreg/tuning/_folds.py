@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import get_tags, indexable
 
-from ._linear import Floats
+from .._typing import Array
 from ._objectives import Objective
 
 
@@ -22,7 +22,7 @@ class Outcome(NamedTuple):
     fit_time: float
     score_time: float
     training_loss: float
-    penalties: Floats
+    penalties: Array
     error: Exception | None = None
 
 

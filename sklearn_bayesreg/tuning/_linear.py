@@ -3,18 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.optimize import linprog
 
-Floats = NDArray[np.float64]
+from .._typing import Array
 
 
 class LinearRegularizer(NamedTuple):
     """What `learn_linear_regularizer` returns; its docstring describes the fields."""
 
     alpha: float
-    coef: Floats
-    slack: Floats
+    coef: Array
+    slack: Array
     intercept: float
     best_index: int
 
@@ -80,7 +80,7 @@ def learn_linear_regularizer(
     --------
     Here training loss + 3 × penalty is twice the validation loss, and two models reveal it.
 
-    >>> from sklearn_bayesreg.tuning import learn_linear_regularizer
+    >>> from sklearn_bayesreg import learn_linear_regularizer
     >>> found = learn_linear_regularizer([3.5, 4.0], training_loss=[4.0, 2.0], penalties=[1.0, 2.0])
     >>> round(found.alpha, 6), found.coef.round(6)
     (2.0, array([3.]))
@@ -129,7 +129,7 @@ def learn_linear_regularizer(
 
 def _check_models(
     validation_loss: ArrayLike, training_loss: ArrayLike, penalties: ArrayLike, fit_intercept: bool
-) -> Floats:
+) -> Array:
     """One row a model: training loss, minus validation loss, then the penalties."""
     if not isinstance(fit_intercept, bool | np.bool_):
         raise ValueError(f"fit_intercept must be True or False, got {fit_intercept!r}.")
@@ -151,7 +151,7 @@ def _check_models(
     return table
 
 
-def _finite(name: str, values: ArrayLike, max_ndim: int) -> Floats:
+def _finite(name: str, values: ArrayLike, max_ndim: int) -> Array:
     array = _floats(name, values)
     if not 1 <= array.ndim <= max_ndim or array.size == 0:
         shape = "1-D" if max_ndim == 1 else "1-D or 2-D"
@@ -162,7 +162,7 @@ def _finite(name: str, values: ArrayLike, max_ndim: int) -> Floats:
     return array
 
 
-def _check_bounds(bounds: ArrayLike | None, n_penalties: int) -> Floats:
+def _check_bounds(bounds: ArrayLike | None, n_penalties: int) -> Array:
     limits = _floats("bounds", (-np.inf, np.inf) if bounds is None else bounds)
     if limits.shape not in [(2,), (n_penalties, 2)]:
         raise ValueError(
@@ -176,7 +176,7 @@ def _check_bounds(bounds: ArrayLike | None, n_penalties: int) -> Floats:
     return np.broadcast_to(limits, (n_penalties, 2))
 
 
-def _floats(name: str, values: ArrayLike) -> Floats:
+def _floats(name: str, values: ArrayLike) -> Array:
     try:
         if np.iscomplexobj(values):
             raise TypeError("it is complex")

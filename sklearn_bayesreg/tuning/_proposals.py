@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ._linear import Floats, learn_linear_regularizer
+from .._typing import Array
+from ._linear import learn_linear_regularizer
 from ._objectives import Objective
 from ._surrogate import surrogate_minimum
 
@@ -20,14 +21,14 @@ _SAME = 1e-5
 class Trial(NamedTuple):
     """A fitted point, with its means over the folds; they are NaN if a fold failed."""
 
-    point: Floats
+    point: Array
     step: str
     validation_loss: float
     training_loss: float
-    penalties: Floats
+    penalties: Array
 
 
-def starting_points(n_axes: int, rng: np.random.Generator) -> Floats:
+def starting_points(n_axes: int, rng: np.random.Generator) -> Array:
     """A Latin hypercube about the centre, with as many points as the linear program needs."""
     n_points = n_axes + 2
     cells = rng.permuted(np.tile(np.arange(n_points), (n_axes, 1)), axis=1).T
@@ -36,13 +37,13 @@ def starting_points(n_axes: int, rng: np.random.Generator) -> Floats:
 
 def propose(
     trials: Sequence[Trial], objective: Objective, rng: np.random.Generator
-) -> tuple[Floats, str]:
+) -> tuple[Array, str]:
     """The next point, and the name of the step that chose it."""
     points = np.array([trial.point for trial in trials])
     losses = np.array([trial.validation_loss for trial in trials])
     scored = np.isfinite(losses)
 
-    def gap(candidates: Floats) -> Floats:
+    def gap(candidates: Array) -> Array:
         return cdist(np.atleast_2d(candidates), points, "chebyshev").min(axis=1)
 
     if scored.any() and np.ptp(losses[scored]) > 1e-12 * np.abs(losses[scored]).max():
@@ -59,7 +60,7 @@ def propose(
     return candidates[gap(candidates).argmax()], "explore"
 
 
-def _linear_step(trials: Sequence[Trial], objective: Objective) -> Floats | None:
+def _linear_step(trials: Sequence[Trial], objective: Objective) -> Array | None:
     """LearnLinReg on the best few trials, as a real loss is linear in penalties only locally."""
     space = objective.space
     usable = [

@@ -17,10 +17,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
+from .._estimators.base import ConjugateModel
+from ._conjugate_models import Conjugate
 from ._folds import Outcome, Problem, n_rows
-from ._objectives import final_step, find_objective, is_linear_model, negative_loss
+from ._objectives import Objective, Supplied, final_step
 from ._proposals import Trial, propose, starting_points
 from ._results import tabulate
+from ._sklearn_models import LinearModel, is_linear_model, negative_loss
 from ._space import Space
 
 
@@ -113,7 +116,7 @@ class TuneRegSearchCV(MetaEstimatorMixin, BaseEstimator):
     --------
     >>> from sklearn.datasets import load_diabetes
     >>> from sklearn.linear_model import Ridge
-    >>> from sklearn_bayesreg.tuning import TuneRegSearchCV
+    >>> from sklearn_bayesreg import TuneRegSearchCV
     >>> X, y = load_diabetes(return_X_y=True)
     >>> search = TuneRegSearchCV(Ridge(), {"alpha": (1e-4, 1e2)}, n_iter=8, random_state=0)
     >>> print(f"{search.fit(X, y).best_score_:.0f}")  # minus the mean squared error
@@ -169,7 +172,7 @@ class TuneRegSearchCV(MetaEstimatorMixin, BaseEstimator):
         self._check_params()
         estimator = clone(self.estimator)
         space = Space(estimator, self.param_bounds)
-        objective = find_objective(estimator, space, self.training_loss, self.penalties)
+        objective = _find_objective(estimator, space, self.training_loss, self.penalties)
         if y is None and get_tags(final_step(estimator)[1]).target_tags.required:
             raise ValueError("TuneRegSearchCV requires y to be passed, but the target y is None.")
         X, y = indexable(X, y)
@@ -372,6 +375,28 @@ class TuneRegSearchCV(MetaEstimatorMixin, BaseEstimator):
         self._require_refit(needed_for)
         check_is_fitted(self, "best_estimator_")
         return self.best_estimator_
+
+
+def _find_objective(estimator: Any, space: Space, training_loss: Any, penalties: Any) -> Objective:
+    """The user's objective if one is given, otherwise the estimator's."""
+    model = final_step(estimator)[1]
+    if training_loss is not None or penalties is not None:
+        if not (callable(training_loss) and callable(penalties)):
+            raise ValueError(
+                "training_loss and penalties must both be functions, or both be None; "
+                f"got {training_loss!r} and {penalties!r}."
+            )
+        return Supplied(space, training_loss, penalties)
+    if is_linear_model(model):
+        return LinearModel(space, estimator)
+    if isinstance(model, ConjugateModel):
+        return Conjugate(space, estimator)
+    raise ValueError(
+        f"TuneRegSearchCV does not know what {type(model).__name__} minimises. Pass "
+        "training_loss=f and penalties=g, where f(fitted, X, y) returns the unpenalised loss and "
+        "g(fitted) returns {parameter: penalty} for the keys of param_bounds, scaled so that a fit "
+        "minimises loss + sum(parameter * penalty)."
+    )
 
 
 def _calls(**callee_by_caller: str) -> MethodMapping:

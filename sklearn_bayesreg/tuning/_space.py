@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._linear import Floats
+from .._typing import Array
 
 
 class Axis(NamedTuple):
@@ -59,17 +59,17 @@ class Space:
             else:
                 yield from ((Axis(key, term), item) for term, item in value.items())
 
-    def values(self, point: Floats) -> Floats:
+    def values(self, point: Array) -> Array:
         """The parameter values at a point of the cube; its faces give the bounds exactly."""
         warped = self._start + point * self._width
         inside = np.where(self._linear, warped, np.exp(warped) - self._shift)
         return np.select([point <= 0, point >= 1], [self.low, self.high], self._clip(inside))
 
-    def point(self, values: Floats) -> Floats:
+    def point(self, values: Array) -> Array:
         """The point of the cube nearest to these parameter values."""
         return (self._warp(self._clip(values)) - self._start) / self._width
 
-    def params(self, point: Floats) -> dict[str, Any]:
+    def params(self, point: Array) -> dict[str, Any]:
         """Keywords for `set_params`. Terms that are not tuned keep what the estimator has."""
         params: dict[str, Any] = {}
         for (parameter, term), value in zip(self.axes, self.values(point).tolist(), strict=True):
@@ -92,10 +92,10 @@ class Space:
         term = key.removeprefix(f"{parameter}__")
         return Axis(parameter, int(term) if term.isdecimal() else term)
 
-    def _clip(self, values: Floats) -> Floats:
+    def _clip(self, values: Array) -> Array:
         return np.clip(values, self.low, self.high)
 
-    def _warp(self, values: Floats) -> Floats:
+    def _warp(self, values: Array) -> Array:
         return np.where(self._linear, values, np.log(values + self._shift))
 
 

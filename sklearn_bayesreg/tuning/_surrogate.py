@@ -5,7 +5,7 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from ._linear import Floats
+from .._typing import Array
 
 # Standard deviations of the shrinking clouds of points on which the surrogate is minimised.
 _CLOUDS = (0.2, 0.06, 0.02, 0.005, 0.001, 0.0002)
@@ -13,7 +13,7 @@ _CLOUDS = (0.2, 0.06, 0.02, 0.005, 0.001, 0.0002)
 _OPTIMISM = 0.5
 
 
-def surrogate_minimum(points: Floats, losses: Floats, rng: np.random.Generator) -> Floats:
+def surrogate_minimum(points: Array, losses: Array, rng: np.random.Generator) -> Array:
     """The most promising point of the unit cube near the best one. `losses` must not all tie."""
     excess = losses - losses.min()
     # The log keeps a few very bad fits from hiding the differences among the good ones.
@@ -31,12 +31,12 @@ def surrogate_minimum(points: Floats, losses: Floats, rng: np.random.Generator) 
     return best
 
 
-def _length_scales(points: Floats, heights: Floats) -> Floats:
+def _length_scales(points: Array, heights: Array) -> Array:
     """One length scale an axis, by marginal likelihood with a log-normal prior."""
     n_points, n_axes = points.shape
     prior = np.full(n_axes, np.log(0.4 * np.sqrt(n_axes)))
 
-    def cost(log_scales: Floats) -> float:
+    def cost(log_scales: Array) -> float:
         factor, white = _whiten(points / np.exp(log_scales), heights)
         misfit = n_points / 2 * np.log(white @ white) + np.log(np.diag(factor)).sum()
         return float(misfit + np.sum((log_scales - prior) ** 2) / 2)
@@ -45,12 +45,12 @@ def _length_scales(points: Floats, heights: Floats) -> Floats:
     return np.exp(found.x)
 
 
-def _whiten(points: Floats, heights: Floats) -> tuple[Floats, Floats]:
+def _whiten(points: Array, heights: Array) -> tuple[Array, Array]:
     factor = cholesky(_kernel(points, points) + 1e-9 * np.eye(len(points)), lower=True)
     return factor, solve_triangular(factor, heights, lower=True)
 
 
-def _kernel(left: Floats, right: Floats) -> Floats:
+def _kernel(left: Array, right: Array) -> Array:
     """Matérn 5/2, plus a constant for the unknown mean."""
     distance = np.sqrt(5) * cdist(left, right)
     return (1 + distance + distance**2 / 3) * np.exp(-distance) + 1

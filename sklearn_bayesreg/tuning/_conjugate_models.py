@@ -1,0 +1,43 @@
+"""The objective of this package's four estimators."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import get_tags
+
+from .._typing import Array
+from ._objectives import Known, half_deviance
+from ._space import Space
+
+
+class Conjugate(Known):
+    """Total loss + Σ n0[term] × penalty[term], with one n0 tuned for all terms or for each."""
+
+    def __init__(self, space: Space, estimator: Any) -> None:
+        super().__init__(space, estimator, ["n0"])
+
+    def _measure(self, model: Any, X: Any, y: Any, weight: Array) -> tuple[float, Array]:
+        loss, penalties = _total_loss(model, X, y, weight), model._penalties()
+        if self.space.axes[0].term is None:
+            return loss, np.array([sum(penalties.values())])
+        tuned = [penalties.pop(axis.term) for axis in self.space.axes]
+        given = self.model.n0
+        if penalties and not isinstance(given, Mapping) and given != "auto":
+            raise ValueError(
+                f"n0={given!r} cannot apply to {list(penalties)} while other terms are tuned. "
+                "Give n0 as a dict by term, leave it at 'auto', or tune every term."
+            )
+        # A term with n0 = inf has no penalty, and the product would be NaN.
+        rest = sum(model.n0_[term] * penalty for term, penalty in penalties.items() if penalty)
+        return loss + rest, np.array(tuned)
+
+
+def _total_loss(model: Any, X: Any, y: Any, weight: Array) -> float:
+    if not is_classifier(model):
+        counts = get_tags(model).target_tags.positive_only
+        return half_deviance(model.predict(X), y, weight, poisson=counts)
+    is_table = np.ndim(y) == 2 and np.shape(y)[1] > 1
+    trials = weight @ np.asarray(y, float).sum(axis=1) if is_table else weight.sum()
+    return model.expected_loss(X, y, sample_weight=weight) * trials
