@@ -1,0 +1,1 @@
+"""User input to keys, a numeric block, targets and sufficient statistics."""

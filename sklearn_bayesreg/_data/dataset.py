@@ -1,0 +1,103 @@
+"""Training data as coded keys and statistics, and the same coding for new rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._typing import Array, Matrix
+from .columns import as_amounts
+from .integers import factorize
+from .keys import Vocabulary
+from .layout import Layout
+from .levels import Levels
+from .table import Table
+from .targets import Observations
+from .totals import Totals, is_constant
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Groups of training rows. Without numeric columns, rows with equal keys are one group."""
+
+    #: Both by key column's position.
+    vocabularies: dict[int, Vocabulary]
+    codes: dict[int, Array]
+    totals: Totals
+    numeric: Matrix = None
+
+    @classmethod
+    def read(cls, table: Table, layout: Layout, observed: Observations | Totals) -> Self:
+        """Read X beside its observations, or beside statistics that an engine has summed."""
+        vocabularies, codes = read_keys(table, layout)
+        numeric = table.numbers(layout.numeric) if layout.numeric else None
+        kept = _informative_rows(observed)
+        if kept is not None:
+            observed, numeric = observed.take(kept), None if numeric is None else numeric[kept]
+            for at, vocabulary in vocabularies.items():
+                used, codes[at] = factorize(codes[at][kept])
+                vocabularies[at] = Vocabulary(vocabulary.values[used])
+        if numeric is None:
+            return cls._pooled(vocabularies, codes, observed)
+        totals = observed if isinstance(observed, Totals) else observed.totals()
+        return cls(vocabularies, codes, totals, numeric)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        """Return the data of all the parts, which have keys alone."""
+        if len(parts) == 1:
+            return parts[0]
+        vocabularies, codes = {}, {}
+        for at in parts[0].vocabularies:
+            vocabularies[at], moved = Vocabulary.union([part.vocabularies[at] for part in parts])
+            recoded = [new.take(part.codes[at]) for new, part in zip(moved, parts, strict=True)]
+            codes[at] = np.concatenate(recoded)
+        return cls._pooled(vocabularies, codes, Totals.concatenate([p.totals for p in parts]))
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, totals=self.totals.scaled(factor))
+
+    def levels(self, columns: Sequence[int]) -> tuple[Levels, Array]:
+        """Return the levels of the term on these key columns, and each group's level."""
+        widths = [len(self.vocabularies[at]) for at in columns]
+        return Levels.learn([self.codes[at] for at in columns], widths)
+
+    @classmethod
+    def _pooled(
+        cls,
+        vocabularies: dict[int, Vocabulary],
+        codes: dict[int, Array],
+        observed: Observations | Totals,
+    ) -> Self:
+        if not codes:
+            rows = observed.rows if isinstance(observed, Totals) else observed.weight
+            return cls({}, {}, observed.group(np.zeros(len(rows), dtype=np.intp), 1))
+        cells, cell = Levels.learn(list(codes.values()), list(map(len, vocabularies.values())))
+        cell_codes = dict(zip(codes, cells.components(), strict=True))
+        return cls(vocabularies, cell_codes, observed.group(cell, len(cells)))
+
+
+def read_keys(table: Table, layout: Layout) -> tuple[dict[int, Vocabulary], dict[int, Array]]:
+    """Return each key column's vocabulary and codes."""
+    vocabularies, codes = {}, {}
+    for at in layout.key_columns:
+        vocabularies[at], codes[at] = Vocabulary.learn(table.column(at), table.describe(at))
+    return vocabularies, codes
+
+
+def read_exposure(table: Table, layout: Layout) -> Array | None:
+    if layout.exposure is None:
+        return None
+    return as_amounts(table.column(layout.exposure), describe_exposure(table, layout))
+
+
+def describe_exposure(table: Table, layout: Layout) -> str:
+    return "" if layout.exposure is None else f"{table.describe(layout.exposure)}, the exposure,"
+
+
+def _informative_rows(observed: Observations | Totals) -> Array | None:
+    """Rows of zero weight, trials or exposure are as good as absent; None if there are none."""
+    amounts = [observed.size] if isinstance(observed, Totals) else [observed.weight, observed.size]
+    positive = [a > 0 for a in amounts if a is not None and not is_constant(a) and a.min() <= 0]
+    return np.flatnonzero(np.logical_and.reduce(positive)) if positive else None

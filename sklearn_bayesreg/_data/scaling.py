@@ -1,0 +1,165 @@
+"""Numeric columns, centred and divided by their range without being rewritten."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import gen_batches
+
+from .._typing import Array, Matrix
+from .totals import is_constant
+
+#: A value is an outlier if it lies this many spans beyond the bulk of its column.
+_FENCE = 10.0
+#: The bulk leaves out this much data at each end, or a tenth of the data if that is less.
+_TAIL = 5.0
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Each column's mean and one over its range, both without outliers. Constants get zero."""
+
+    centre: Array
+    inverse_range: Array
+
+    @classmethod
+    def learn(cls, X: Matrix, rows: Array, size: Array) -> Self:
+        """`rows` counts the rows for trimming, and `size` weighs them for the mean."""
+        low, high = _extremes(X)
+        centre = np.ascontiguousarray(size) @ X / size.sum()
+        tail = min(_TAIL, rows.sum() / 10)
+        suspects = _suspect_columns(X, rows, low, high, tail)
+        columns = sparse.csc_array(X[:, suspects]) if sparse.issparse(X) and len(suspects) else None
+        for slot, at in enumerate(suspects):
+            values = X[:, at] if columns is None else columns[:, [slot]].toarray()[:, 0]
+            (bottom,), (top,) = _bulk(values[:, None], rows, tail)
+            margin = _FENCE * (top - bottom)
+            kept = (values >= bottom - margin) & (values <= top + margin)
+            if margin > 0 and not kept.all():
+                low[at], high[at] = values[kept].min(), values[kept].max()
+                centre[at] = size[kept] @ values[kept] / size[kept].sum()
+        span = high - low
+        varies = span > 4 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
+        return cls(centre, np.divide(1, span, out=np.zeros(span.shape), where=varies))
+
+
+def _extremes(X: Matrix) -> tuple[Array, Array]:
+    n_rows, width = X.shape
+    if sparse.issparse(X):
+        has_zeros = np.bincount(X.indices, minlength=width) < n_rows
+        low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)
+        np.minimum.at(low, X.indices, X.data)
+        np.maximum.at(high, X.indices, X.data)
+        return low, high
+    # NumPy reduces long rows much faster than short ones, so lay several rows end to end.
+    fold = min(2048 // width, n_rows) if X.flags.c_contiguous else 0
+    if fold < 2:
+        return X.min(0), X.max(0)
+    body, rest = X[: n_rows // fold * fold].reshape(-1, fold * width), X[-fold:]
+    low = np.minimum(body.min(0).reshape(fold, width), rest).min(0)
+    return low, np.maximum(body.max(0).reshape(fold, width), rest).max(0)
+
+
+def _bulk(values: Array, rows: Array, tail: float) -> tuple[Array, Array]:
+    """Return each column's extremes once `tail` rows are left out at each end."""
+    order = np.argsort(values, axis=0)
+    columns = np.arange(values.shape[1])
+    ends = (
+        ranks[np.argmax(rows[ranks].cumsum(0) > tail * (1 + 1e-9), axis=0), columns]
+        for ranks in (order, order[::-1])
+    )
+    bottom, top = (values[end, columns] for end in ends)
+    return bottom, top
+
+
+def _suspect_columns(X: Matrix, rows: Array, low: Array, high: Array, tail: float) -> Array:
+    """Cheaply rule out most columns: those whose bulk is surely wide enough, or is one value."""
+    if sparse.issparse(X):
+        weights = np.repeat(rows, np.diff(X.indptr))
+        far = np.abs(X.data) * (_FENCE + 1) >= np.maximum(high, -low)[X.indices]
+        stored = np.bincount(X.indices, weights, X.shape[1])
+        n_far = np.bincount(X.indices, weights * far, X.shape[1])
+        has_zeros = rows.sum() - stored > 2 * tail
+        return np.flatnonzero(
+            (stored > tail)
+            & ~(has_zeros & (n_far > 2 * tail))
+            & (n_far > 0)
+            & ((n_far < stored) | ~has_zeros)
+        )
+    step = max(len(X) // 128, 1)
+    if rows[::step].sum() <= 2 * tail:
+        step = 1
+    bottom, top = _bulk(X[::step], rows[::step], tail)
+    margin = _FENCE * (top - bottom)
+    suspects = np.flatnonzero((low < bottom - margin) | (high > top + margin))
+    # An indicator has no bulk to speak of, and nothing between its two values.
+    return suspects[[((X[:, at] > low[at]) & (X[:, at] < high[at])).any() for at in suspects]]
+
+
+class ScaledColumns:
+    """The matrix `(X − centre) / range`, as the products that a fit needs."""
+
+    def __init__(self, X: Matrix, scaling: Scaling) -> None:
+        self.scale, self.centre = scaling.inverse_range, scaling.centre
+        # Centring by algebra would cancel for columns far from zero: move those for real.
+        far = np.abs(self.centre) * self.scale > 20
+        if far.any() and not sparse.issparse(X):
+            X, self.centre = X - self.centre, np.zeros(len(far))
+        elif far.any():
+            far &= np.bincount(X.indices, minlength=len(far)) == X.shape[0]
+            shift = np.where(far, self.centre, 0.0)
+            X = sparse.csr_array((X.data - shift[X.indices], X.indices, X.indptr), X.shape)
+            self.centre = self.centre - shift
+        self.X = X
+        self.n_rows, self.width = X.shape
+
+    def apply(self, slopes: Array) -> Array:
+        scaled = slopes * self.scale[:, None]
+        result = self.X @ scaled
+        result -= self.centre @ scaled
+        return result
+
+    def transpose(self, left: Matrix) -> Array:
+        """Return the matrix's transpose times `left`."""
+        product = self.X.T @ left
+        product = product.toarray() if sparse.issparse(product) else product
+        return (product - np.outer(self.centre, np.ones(self.n_rows) @ left)) * self.scale[:, None]
+
+    def gram(self, weights: Array) -> Array:
+        if sparse.issparse(self.X):
+            raw = (self.X.T @ (self.X * weights[:, None]).tocsr()).toarray()
+        elif is_constant(weights):
+            raw = self.X.T @ self.X * weights[0]
+        else:
+            raw, roots = np.zeros((self.width, self.width)), np.sqrt(weights)
+            for rows in gen_batches(self.n_rows, max(2**17 // self.width, 512)):
+                part = self.X[rows] * roots[rows, None]
+                raw += part.T @ part
+        sums = np.ascontiguousarray(weights) @ self.X
+        shift = np.outer(sums - weights.sum() * self.centre / 2, self.centre)
+        return (raw - shift - shift.T) * np.outer(self.scale, self.scale)
+
+    def kernel(self, variances: Array) -> Array:
+        """Return the rows' covariances when the slopes are independent with these variances."""
+        weights = variances * self.scale**2
+        raw = (self.X * weights) @ self.X.T
+        shift = self.X @ (weights * self.centre) - weights @ self.centre**2 / 2
+        return (raw.toarray() if sparse.issparse(raw) else raw) - shift - shift[:, None]
+
+    def column_squares(self, weights: Array) -> Array:
+        """Return the diagonal of `gram`."""
+        weights = np.ascontiguousarray(weights)
+        raw = weights @ self._squares - self.centre * (2 * (weights @ self.X))
+        return np.maximum(raw + weights.sum() * self.centre**2, 0) * self.scale**2
+
+    def row_squares(self, variances: Array) -> Array:
+        """Return the diagonal of `kernel`."""
+        weights = variances * self.scale**2
+        raw = self._squares @ weights - 2 * (self.X @ (weights * self.centre))
+        return np.maximum(raw + weights @ self.centre**2, 0)
+
+    @cached_property
+    def _squares(self) -> Matrix:
+        return self.X**2

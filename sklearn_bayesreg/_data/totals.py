@@ -1,0 +1,157 @@
+"""Sufficient statistics. Streaming, merging and decay are arithmetic on these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._typing import Array
+
+#: The most numbers that one array of a fit may hold: levels, or rows, times classes.
+MAX_CELLS = 100_000_000
+
+
+def check_cells(count: int, what: str, classes: int, limit: int = MAX_CELLS) -> None:
+    """Refuse, before anything is allocated, a table that cannot fit."""
+    if classes > 2 and count * classes > limit:
+        raise ValueError(
+            f"{count:,} {what} times {classes:,} classes is over the limit of {limit:,} numbers "
+            "in one table. Check that y holds classes rather than IDs, or pool the rare ones."
+        )
+
+
+def constant(value: float, length: int) -> Array:
+    """Return an array of one repeated value that takes no memory."""
+    return np.broadcast_to(value, (length,))
+
+
+def is_constant(values: Array) -> bool:
+    """Return whether an array came from `constant`."""
+    return values.strides[0] == 0 and len(values) > 0
+
+
+def times(weights: Array, values: Array) -> Array:
+    """Multiply rows by weights, for free when either is all ones."""
+    if is_constant(weights) and weights[0] == 1:
+        return values
+    return values * (weights if values.ndim == 1 else weights[:, None])
+
+
+def sum_by(codes: Array, values: Array, n_groups: int) -> Array:
+    """Add up the rows of `values` by group."""
+    if values.ndim == 2:
+        return np.column_stack([sum_by(codes, column, n_groups) for column in values.T])
+    if is_constant(values):
+        return np.bincount(codes, minlength=n_groups) * float(values[0])
+    return np.bincount(codes, values, n_groups)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What the likelihood keeps of each group of rows. Weights are already applied."""
+
+    rows: Array
+    #: Trials, exposure, or again the rows.
+    size: Array
+    #: Σ (y − origin), a column a channel.
+    total: Array
+    #: Σ size × (y / size − the group's mean)² over the group's rows; None if all are zero.
+    scatter: Array | None = None
+    #: Keeps precision when y is far from zero.
+    origin: float = 0.0
+    #: Every row is one trial, so the scatter follows from the totals and is not kept.
+    single_trials: bool = False
+
+    def __len__(self) -> int:
+        return len(self.size)
+
+    @property
+    def channels(self) -> int:
+        return self.total.shape[1]
+
+    def means(self) -> Array:
+        """Return each group's raw mean less the origin; zero where it has no data."""
+        if is_constant(self.size) and self.size[0] == 1:
+            return self.total
+        size = self.size[:, None]
+        return np.divide(self.total, size, out=np.zeros(self.total.shape), where=size > 0)
+
+    def full_scatter(self) -> Array:
+        if self.single_trials:
+            return self.total * (1 - self.means())
+        return np.zeros(self.total.shape) if self.scatter is None else self.scatter
+
+    def group(self, codes: Array, n_groups: int, with_scatter: bool = True) -> "Totals":
+        """Pool groups into coarser ones."""
+        check_cells(n_groups, "levels", self.channels)
+        rows = sum_by(codes, self.rows, n_groups)
+        size = rows if self.size is self.rows else sum_by(codes, self.size, n_groups)
+        total = sum_by(codes, self.total, n_groups)
+        pooled = Totals(rows, size, total, None, self.origin, self.single_trials)
+        if self.single_trials or not with_scatter:
+            return pooled
+        squares = pooled.means().take(codes, axis=0)
+        squares -= self.means()
+        squares = times(self.size, np.square(squares, out=squares))
+        if self.scatter is not None:
+            squares += self.scatter
+        return replace(pooled, scatter=sum_by(codes, squares, n_groups))
+
+    def take(self, groups: Array) -> Self:
+        rows = self.rows[groups]
+        return replace(
+            self,
+            rows=rows,
+            size=rows if self.size is self.rows else self.size[groups],
+            total=self.total[groups],
+            scatter=None if self.scatter is None else self.scatter[groups],
+        )
+
+    def scaled(self, factor: float) -> Self:
+        """Return the statistics with every weight multiplied by `factor`."""
+        return replace(
+            self,
+            rows=self.rows * factor,
+            size=self.size * factor,
+            total=self.total * factor,
+            scatter=None if self.scatter is None else self.scatter * factor,
+        )
+
+    def relabelled(self, positions: Array, n_classes: int, vector: bool) -> Self:
+        """Move class counts to new positions. Without `vector`, the channel is the second of two."""
+        if not vector:
+            return (
+                self if positions[0] == 0 else replace(self, total=self.size[:, None] - self.total)
+            )
+
+        def moved(values: Array) -> Array:
+            result = np.zeros((len(self), n_classes))
+            result[:, positions] = values[:, : len(positions)]
+            return result
+
+        return replace(
+            self,
+            total=moved(self.total),
+            scatter=None if self.scatter is None else moved(self.scatter),
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        origin, single_trials = parts[0].origin, all(part.single_trials for part in parts)
+        rows = np.concatenate([part.rows for part in parts])
+        same_size = all(part.size is part.rows for part in parts)
+        totals = [
+            part.total + (part.origin - origin) * part.size[:, None]
+            if part.origin != origin
+            else part.total
+            for part in parts
+        ]
+        return cls(
+            rows,
+            rows if same_size else np.concatenate([part.size for part in parts]),
+            np.concatenate(totals),
+            None if single_trials else np.concatenate([part.full_scatter() for part in parts]),
+            origin,
+            single_trials,
+        )

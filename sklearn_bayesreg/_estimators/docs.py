@@ -1,0 +1,47 @@
+"""Docstring sections that the four estimators share."""
+
+from typing import TypeVar
+
+T = TypeVar("T", bound=type)
+
+_PARAMETERS = """\
+n0 : float, dict, "auto" or "ml", default="auto"
+        Prior strength, in observations (trials, or units of exposure): a number from 0 to
+        ``inf`` for every term, or a dict by term, whose missing terms are learned. ``"auto"``
+        learns it for held-out loss, and stays finite with few groups. ``"ml"`` is plain marginal
+        likelihood, as textbooks and lme4 report it.
+    categorical_features : "from_dtype", "all" or list, default="from_dtype"
+        Which columns are keys: those of strings, categories and other objects; all; or a list
+        of names or positions, where a tuple is one joint key. The other columns are numeric.
+    verbose : int, default=0
+        If positive, fits of several terms print their progress."""
+
+_ATTRIBUTES = """\
+n0_ : float or dict
+        Prior strength: a float with one term, otherwise a dict by term. A term is named by its
+        column, its tuple, or ``"slopes"`` for all numeric columns together.
+    prior_mean_ : float or ndarray of shape (n_classes,)
+        The prior mean.
+    dispersion_ : float
+        The dispersion.
+    regularizer_ : ConjugateRegularizer
+        The prior. Passing it to another ``fit`` on the same data gives the same predictions.
+    intercept_ : float or ndarray of shape (n_classes,)
+        The link of the prediction where keys are unseen and numeric columns are zero.
+    coef_ : ndarray of shape (n_numeric,) or (n_classes, n_numeric)
+        The numeric columns' slopes on the link scale, in their own units.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if all were strings."""
+
+
+def with_shared_docs(cls: T) -> T:
+    """Fill `{parameters}` and `{attributes}` in a class's docstring."""
+    doc = cls.__doc__ or ""
+    # Python 3.13 strips docstrings' indentation when it compiles them.
+    indent = "\n    " if "\n    {parameters}" in doc else "\n"
+    for name, text in ("{parameters}", _PARAMETERS), ("{attributes}", _ATTRIBUTES):
+        doc = doc.replace(name, text.replace("\n    ", indent))
+    cls.__doc__ = doc
+    return cls

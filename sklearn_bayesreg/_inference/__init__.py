@@ -1,0 +1,1 @@
+"""Statistics to posteriors: arrays in, arrays out."""

@@ -1,0 +1,199 @@
+"""Learning each term's n0 and the dispersion when there are several terms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import lsq_linear
+
+from .._typing import Array
+from ..families._regression import row_sums
+from .objective import Objective
+from .prior import MAX_LOG_N0_VARIANCE, Pooled, Prior, evidence_slope
+
+MAX_ROUNDS = 100
+#: At this many times a typical level's data, plain marginal likelihood has reached infinity.
+_CEILING = 1e7
+
+
+@dataclass
+class Terms:
+    """The terms being fitted, in the order of their n0."""
+
+    #: The term of each coefficient. A free or fixed intercept belongs to none: -1.
+    owner: Array
+    n0: Array
+    learned: Array
+    #: The data behind a typical coefficient, plus a weak prior's worth.
+    centre: Array
+    #: Coefficients that can say something about their term's n0.
+    informative: Array
+    #: Whether rows repeat enough to tell overdispersion from differences between levels.
+    replicated: bool
+
+    def spread(self, values: Array, intercept: float) -> Array:
+        """Return a column with each coefficient's term's value."""
+        return np.append(values, intercept)[self.owner, None]
+
+    def sums(self, values: Array) -> Array:
+        return np.bincount(self.owner + 1, values, len(self.n0) + 1)[1:]
+
+
+class Learner:
+    """Alternates the coefficients with Newton steps on the marginal likelihood in log n0."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        terms: Terms,
+        prior: Prior,
+        pooled: Pooled,
+        report: Callable[[str], None],
+    ) -> None:
+        self.objective, self.terms, self.prior, self.pooled = objective, terms, prior, pooled
+        self.family, self.report = objective.family, report
+        self.dispersion = prior.dispersion or pooled.variance
+        counts_are_plain = prior.ml or objective.totals.single_trials or not terms.replicated
+        self.learns_dispersion = prior.dispersion is None and (
+            self.family.quadratic or not counts_are_plain
+        )
+        #: The posterior covariance of log n0, and how the coefficients follow each log n0.
+        self.log_n0_covariance = np.zeros((len(terms.n0), len(terms.n0)))
+        self.responses: dict[int, Array] = {}
+        self.set_n0(terms.n0)
+
+    def set_n0(self, n0: Array) -> None:
+        self.terms.n0 = n0
+        self.objective.n0 = self.terms.spread(n0, 0.0 if self.objective.free else 1.0)
+
+    def learn(self, learned: Array) -> bool:
+        """Learn the chosen terms' n0; return whether it settled."""
+        terms, objective, ml = self.terms, self.objective, self.prior.ml
+        chosen = np.flatnonzero(learned)
+        radius, last_step = np.full(len(chosen), 2.0), np.zeros(len(chosen))
+        low, high = 1e-9 * terms.centre[chosen], _CEILING * terms.centre[chosen]
+        last_energy = np.inf
+        for round_number in range(1, MAX_ROUNDS + 1):
+            objective.minimize(
+                self.dispersion
+                * (1e-12 if ml else min(max(last_energy / 100, 1e-3), 1e-4 * len(terms.owner)))
+            )
+            objective.factorize()
+            before = self.dispersion
+            slope, information = self._derivatives(chosen)
+            n0 = terms.n0.copy()
+            bounds = np.log(low / n0[chosen]), np.log(high / n0[chosen])
+            step = _bounded_step(slope, information, *np.clip(bounds, -radius, radius))
+            self.report(f"round {round_number}: n0 {n0}, dispersion {self.dispersion:.6g}")
+            last_energy = step @ slope
+            settled = (
+                np.abs(step).max() < 1e-6 if ml else last_energy < 0.01 or np.abs(step).max() < 0.01
+            )
+            settled &= self.family.quadratic or abs(self.dispersion / before - 1) < 0.02
+            n0[chosen] *= np.exp(step)
+            self.set_n0(n0)
+            if settled:
+                self._record_doubt(chosen, information)
+                return True
+            # A step that undoes the last one has overshot.
+            overshot = step * last_step < -0.25 * last_step**2
+            radius = np.where(overshot, np.abs(step) / 2, np.minimum(radius * 1.5, 2.0))
+            radius, last_step = np.maximum(radius, 1e-7), step
+            objective.factorize() if np.abs(step).max() > 1 and self.family.quadratic else None
+        return False
+
+    def at_infinity(self) -> Array:
+        return self.terms.learned & (self.terms.n0 > 0.99 * _CEILING * self.terms.centre)
+
+    def credibilities(self, variances: Array) -> Array:
+        """Return how far the data, rather than the prior, set each coefficient in each channel."""
+        precision = self.objective.n0 * self.objective.point.penalty_curvature()
+        return np.clip(1 - precision * variances, 0, 1)
+
+    def variances(self, given_intercept: bool = False) -> Array:
+        return np.column_stack([c.variances(given_intercept) for c in self.objective.covariances])
+
+    def update_dispersion(self, variances: Array, profile: bool) -> None:
+        """Estimate the dispersion; `profile` asks for the Gaussian's likeliest value."""
+        if not self.learns_dispersion:
+            return
+        objective, family = self.objective, self.family
+        point, totals = objective.point, objective.totals
+        squares = point.residuals**2 / totals.size[:, None]
+        if totals.scatter is not None:
+            squares += totals.scatter
+        chi_square = family.pearson(squares, point.mean).sum()
+        width = family.free_parameters(squares.shape[1])
+        if profile and family.quadratic:
+            chi_square += 2 * objective.n0[:, 0] @ point.divergences()
+            used = float(objective.free and not self.prior.ml)
+        else:
+            used = self.credibilities(variances).sum() / squares.shape[1]
+        self.dispersion = self.pooled.noise(chi_square, width * (self.pooled.rows - used))
+
+    def _derivatives(self, chosen: Array) -> tuple[Array, Array]:
+        """Return the slope in log n0 of the log marginal likelihood, and its information."""
+        objective, terms, family = self.objective, self.terms, self.family
+        point, blocks = objective.point, objective.design.blocks
+        variances = self.variances(given_intercept=self.prior.ml and objective.free)
+        self.update_dispersion(variances, profile=True)
+        dispersion, channels = self.dispersion, variances.shape[1]
+        credibility = self.credibilities(variances) * terms.informative[:, None]
+        weight = family.free_parameters(channels) / channels
+        paid = objective.n0[:, 0] * point.divergences() / dispersion
+
+        shares = weight * row_sums(credibility) / 2 - paid
+        for term, block in enumerate(blocks.keys):
+            if term in chosen and not family.quadratic:
+                # Small counts are far from Gaussian, so each level is matched to a conjugate law.
+                mean = family.interior(point.raised[block])
+                strength = 1 / (variances[block] * family.variance(mean) * dispersion)
+                prior = terms.n0[term] / dispersion, point.prior_mean
+                shares[block] = evidence_slope(
+                    family, *prior, point.coefficients[block], mean, strength
+                )
+        slope = terms.sums(shares * terms.informative)[chosen]
+
+        # Average information couples the terms; the expected information bounds its diagonal.
+        force = objective.n0 * point.pull
+        forces = [force * (terms.owner == term)[:, None] for term in chosen]
+        responses = [objective.precondition(force) for force in forces]
+        self.responses = dict(zip(chosen.tolist(), responses, strict=True))
+        coupling = np.array([terms.sums(row_sums(force * r))[chosen] for r in responses])
+        information = -coupling / (2 * dispersion)
+        expected = weight * terms.sums(row_sums(credibility**2))[chosen] / 2
+        own = terms.sums(
+            row_sums(force**2 / np.maximum(objective.n0 * point.penalty_curvature(), 1e-300))
+        )[chosen] / (2 * dispersion)
+        np.fill_diagonal(information, np.maximum(information.diagonal() + own, expected))
+        if family.quadratic and self.learns_dispersion:
+            total_paid = terms.sums(paid)[chosen]
+            profiled = 2 * np.outer(total_paid, total_paid) / self.pooled.rows
+            information = _positive(information - profiled, information.diagonal())
+        else:
+            information = _positive(information, information.diagonal())
+        pull, curvature = self.prior.hyperprior(terms.n0[chosen], terms.centre[chosen])
+        return slope + pull, information + np.diag(curvature)
+
+    def _record_doubt(self, chosen: Array, information: Array) -> None:
+        values, vectors = np.linalg.eigh(information)
+        values = np.maximum(values, 1 / MAX_LOG_N0_VARIANCE)
+        self.log_n0_covariance[np.ix_(chosen, chosen)] = vectors / values @ vectors.T
+
+
+def _positive(matrix: Array, diagonal: Array) -> Array:
+    """Return the matrix with no eigenvalue below a twentieth, in units of `diagonal`."""
+    units = np.sqrt(np.maximum(diagonal, 1e-30))
+    values, vectors = np.linalg.eigh(matrix / np.outer(units, units))
+    return vectors * np.maximum(values, 0.05) @ vectors.T * np.outer(units, units)
+
+
+def _bounded_step(slope: Array, information: Array, low: Array, high: Array) -> Array:
+    """Return the Newton step within a box."""
+    units = np.sqrt(information.diagonal())
+    root = np.linalg.cholesky(information / np.outer(units, units))
+    target = np.linalg.solve(root, slope / units)
+    step = np.linalg.solve(root.T, target) / units
+    if np.all((low <= step) & (step <= high)):
+        return step
+    return lsq_linear(root.T, target, (low * units, high * units), method="bvls").x / units

@@ -1,0 +1,2 @@
+def tune_slopes(learner):
+    learner.learn(learner.terms.learned)

@@ -1,0 +1,20 @@
+"""Exponential families: the maths of one distribution a file."""
+
+from .base import Family
+from .bernoulli import Bernoulli
+from .gaussian import Gaussian
+from .multinomial import Multinomial
+from .poisson import Poisson
+
+__all__ = ["Bernoulli", "Family", "Gaussian", "Multinomial", "Poisson"]
+
+_BY_NAME = {family.name: family for family in (Bernoulli, Gaussian, Multinomial, Poisson)}
+
+
+def get_family(family: Family | str) -> Family:
+    """Return the family that an object or a name stands for."""
+    if isinstance(family, Family):
+        return family
+    if isinstance(family, str) and family in _BY_NAME:
+        return _BY_NAME[family]()
+    raise ValueError(f"family must be a Family object or one of {list(_BY_NAME)}; got {family!r}.")

@@ -1,0 +1,69 @@
+"""The maths that the Bernoulli and the multinomial share: each trial has one outcome."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from scipy.special import digamma, entr, logit
+
+from .._typing import Array
+from ._regression import EPSILON, Forecast, RegressionFamily, log_minus_digamma, row_sums
+
+
+class TrialsFamily(RegressionFamily):
+    """Outcome shares with a Dirichlet prior."""
+
+    bounds = (0.0, 1.0)
+    has_trials = True
+
+    def variance(self, mean: Array) -> Array:
+        return mean * (1 - mean)
+
+    def channel_link(self, mean: Array) -> Array:
+        return logit(mean)
+
+    def interior(self, mean: Array) -> Array:
+        return np.clip(mean, 1e-100, 1 - EPSILON)
+
+    def spread(self, prior_mean: Array, mean: Array, strength: Array) -> Array:
+        by_outcome = self.outcomes(prior_mean) * log_minus_digamma(strength * self.outcomes(mean))
+        overall = row_sums(self.outcomes(mean) * strength)
+        return row_sums(by_outcome) - log_minus_digamma(overall)
+
+    def weak_strength(self, mean: Array) -> float:
+        """One trial a class, or enough to expect one outcome other than the commonest."""
+        shares = self.outcomes(mean)
+        return max(shares.shape[-1], 1 / (1 - shares.max(-1).mean()))
+
+    def fallback_mean(self, size: float, total: Array, one_group: bool) -> Array | None:
+        counts = self.outcomes(total, size)
+        if one_group:
+            return np.full(total.shape, 1 / counts.size)
+        if counts.min() <= 4 * EPSILON * size:
+            return (total + 0.5) / (size + counts.size / 2)
+        return None
+
+    def likelier_mean(
+        self, mean: Array, n0: float, size: Array, total: Array, repeats: Array
+    ) -> Array:
+        alpha = n0 * self.outcomes(mean)
+        counts = self.outcomes(total, size[:, None])
+        credit = alpha * (repeats @ (digamma(alpha + counts) - digamma(alpha)))
+        return (credit / credit.sum())[-mean.size :]
+
+    def conjugate(self, mean: Array, strength: Array) -> tuple[Any, tuple[Array, ...]]:
+        mean = self.interior(mean)
+        return stats.beta, (strength * mean, strength * (1 - mean))
+
+    def within_degrees(self, rows: Array, size: Array, total: Array) -> Array:
+        """Given a group's totals its rows are hypergeometric, hence the factor n / (n − 1)."""
+        seen = row_sums((self.outcomes(total, size[:, None]) > 1e-12 * size[:, None]).astype(float))
+        correction = np.divide(size, size - 1, out=np.zeros(size.shape), where=size > 1)
+        return np.maximum(rows - 1, 0) * (seen - 1) * correction
+
+    def observed_loss(self, forecast: Forecast, size: Array, total: Array) -> Array:
+        log_shares = np.log(np.maximum(self.outcomes(forecast.mean), 1e-100))
+        return -np.einsum("ik,ik->i", self.outcomes(total, size[:, None]), log_shares)
+
+    def expected_loss(self, forecast: Forecast, size: Array) -> Array:
+        return size * row_sums(entr(self.outcomes(forecast.mean)))

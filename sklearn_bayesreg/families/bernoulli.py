@@ -1,0 +1,43 @@
+"""The Bernoulli family."""
+
+import numpy as np
+from scipy.special import logit, xlog1py, xlogy
+
+from .._typing import Array
+from ._regression import MAX_EXPONENT
+from ._trials import TrialsFamily
+
+
+class Bernoulli(TrialsFamily):
+    """Successes and failures: ``T(z) = z``, ``η = logit θ``, ``A(η) = log(1 + exp η)``.
+
+    The conjugate prior is ``Beta(n0 × mean, n0 × (1 − mean))``.
+    """
+
+    name = "bernoulli"
+
+    def natural(self, theta: Array) -> Array:
+        return logit(theta)
+
+    def log_partition(self, eta: Array) -> Array:
+        return np.logaddexp(0, eta)
+
+    def linear_loss(self, theta: Array, size: Array | float, total: Array) -> Array:
+        return -xlogy(total, theta) - xlog1py(size - total, -theta)
+
+    def sample(self, theta: Array, rng: np.random.Generator) -> Array:
+        return np.asarray(rng.binomial(1, theta), dtype=float)
+
+    def inverse_link(self, eta: Array) -> Array:
+        # NumPy's vectorised exp is several times faster than SciPy's expit.
+        odds_against = np.exp(-np.maximum(eta, -MAX_EXPONENT))
+        odds_against += 1
+        return np.reciprocal(odds_against, out=odds_against)
+
+    def outcomes(self, values: Array, size: Array | float = 1.0) -> Array:
+        return np.concatenate([size - values, values], axis=-1)
+
+    def divergence(self, mean: Array, effect: Array) -> Array:
+        # Mirror so that the exponent is never positive.
+        share, drop = np.where(effect > 0, 1 - mean, mean), -np.abs(effect)
+        return (np.log1p(share * np.expm1(drop)) - share * drop)[..., 0]

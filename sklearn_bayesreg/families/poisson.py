@@ -1,0 +1,102 @@
+"""The Poisson family."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from scipy.special import digamma, gammaln, xlogy
+from sklearn.utils import gen_batches
+
+from .._typing import Array
+from ._regression import MAX_EXPONENT, Forecast, RegressionFamily, log_minus_digamma
+
+
+class Poisson(RegressionFamily):
+    """Counts: ``T(z) = z``, ``η = log θ``, ``A(η) = exp η``, ``h(z) = 1 / z!``.
+
+    The conjugate prior is ``Gamma(shape=n0 × mean, rate=n0)``.
+    """
+
+    name = "poisson"
+    bounds = (0.0, np.inf)
+
+    def natural(self, theta: Array) -> Array:
+        return np.log(theta)
+
+    def log_partition(self, eta: Array) -> Array:
+        return np.exp(eta)
+
+    def log_base_measure(self, z: Array) -> Array:
+        return -gammaln(z + 1)
+
+    def linear_loss(self, theta: Array, size: Array | float, total: Array) -> Array:
+        return size * theta - xlogy(total, theta)
+
+    def sample(self, theta: Array, rng: np.random.Generator) -> Array:
+        return np.asarray(rng.poisson(theta), dtype=float)
+
+    def inverse_link(self, eta: Array) -> Array:
+        return np.exp(np.clip(eta, -MAX_EXPONENT, MAX_EXPONENT))
+
+    def variance(self, mean: Array) -> Array:
+        return mean
+
+    def interior(self, mean: Array) -> Array:
+        return np.maximum(mean, 1e-100)
+
+    def divergence(self, mean: Array, effect: Array) -> Array:
+        return (mean * (np.expm1(np.minimum(effect, MAX_EXPONENT)) - effect))[..., 0]
+
+    def spread(self, prior_mean: Array, mean: Array, strength: Array) -> Array:
+        return (prior_mean * log_minus_digamma(strength * mean))[..., 0]
+
+    def weak_strength(self, mean: Array) -> float:
+        """The exposure in which one event is expected."""
+        return 1 / mean.mean()
+
+    def fallback_mean(self, size: float, total: Array, one_group: bool) -> Array | None:
+        return None if total[0] > 0 else np.array([0.5 / (size or 1.0)])
+
+    def likelier_mean(
+        self, mean: Array, n0: float, size: Array, total: Array, repeats: Array
+    ) -> Array:
+        gained = repeats @ (digamma(n0 * mean + total) - digamma(n0 * mean))
+        return mean * gained / (repeats @ np.log1p(size / n0))
+
+    def conjugate(self, mean: Array, strength: Array) -> tuple[Any, tuple[Array, ...]]:
+        return stats.gamma, (strength * self.interior(mean), np.zeros(mean.shape), 1 / strength)
+
+    def observed_loss(self, forecast: Forecast, size: Array, total: Array) -> Array:
+        expected, counts = self.interior(size * forecast.mean[:, 0]), total[:, 0]
+        return expected - counts * np.log(expected) - self.log_base_measure(counts)
+
+    def predictive(self, forecast: Forecast, size: Array) -> tuple[Any, tuple[Array, ...]]:
+        expected, excess = self._moments(forecast, size)
+        return stats.nbinom, (expected / excess, 1 / (1 + excess))
+
+    def expected_loss(self, forecast: Forecast, size: Array) -> Array:
+        expected, excess = self._moments(forecast, size)
+        pairs, inverse = np.unique(expected + 1j * excess, return_inverse=True)
+        log_factorial = _expected_log_factorial(pairs.real, pairs.imag)[inverse]
+        return expected * (1 - np.log(expected)) + log_factorial
+
+    def _moments(self, forecast: Forecast, size: Array) -> tuple[Array, Array]:
+        """Return a new count's mean and `variance / mean − 1`, which fix a negative binomial."""
+        excess = forecast.dispersion - 1 + size / forecast.strength[:, 0]
+        return self.interior(size * forecast.mean[:, 0]), np.maximum(excess, 1e-9)
+
+
+def _expected_log_factorial(mean: Array, excess: Array) -> Array:
+    """Return E[log y!] for negative binomial y, at a cost that does not grow with the mean.
+
+    `log y! = ∫ (y − (1 − exp(−yt)) / (1 − exp(−t))) exp(−t) / t dt`, and the expectation of
+    `exp(−yt)` is the generating function. The trapezoid rule in log t converges geometrically.
+    """
+    step = 0.35
+    t = np.exp(np.arange(3.7, -26 - np.log1p((mean + excess).max()), -step))
+    lost = -np.expm1(-t)
+    result = np.empty(mean.shape)
+    for rows in gen_batches(len(mean), 2048):
+        m, x = mean[rows, None], excess[rows, None]
+        result[rows] = (m + np.expm1(-m / x * np.log1p(x * lost)) / lost) @ (step * np.exp(-t))
+    return result

@@ -1,0 +1,149 @@
+"""Lemma 1 and Theorem 2 of Streeter, "Learning Optimal Linear Regularizers" (ICML 2019)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._typing import Array, Term
+from .families import Family, get_family
+
+
+@dataclass(frozen=True)
+class ConjugateRegularizer:
+    """A conjugate prior, as ``n0`` pseudo-observations with a given mean. Immutable.
+
+    With ``R*(θ) = penalty(family, θ, n)``, training loss plus ``R*`` equals ``(n + n0) / n``
+    times the posterior's expected test loss, for every ``θ``. So minimising one minimises the
+    other, and the minimiser is ``(tau0 + Σ T(z)) / (n0 + n)``.
+
+    Parameters
+    ----------
+    n0 : float, dict or None, default=None
+        Prior strength, in observations. Estimators also take a dict by term. None leaves it
+        to the estimator.
+    mean : float, sequence of float or None, default=None
+        Prior mean of the sufficient statistic. None leaves it to the estimator.
+
+    Examples
+    --------
+    >>> from sklearn_bayesreg import ConjugateRegularizer
+    >>> ConjugateRegularizer.beta(1, 1).update("bernoulli", [1, 1, 0])
+    ConjugateRegularizer(n0=5.0, mean=0.6)
+    """
+
+    n0: float | Mapping[Term, float] | None = None
+    mean: Any = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.n0, Mapping):
+            by_term = {term: check_strength(n0) for term, n0 in self.n0.items()}
+            object.__setattr__(self, "n0", _FrozenDict(by_term))
+        elif self.n0 is not None:
+            object.__setattr__(self, "n0", check_strength(self.n0))
+        if self.mean is not None:
+            object.__setattr__(self, "mean", _frozen_numbers(self.mean, "mean"))
+
+    @classmethod
+    def beta(cls, a: float, b: float) -> Self:
+        """Return the ``Beta(a, b)`` prior: ``n0 = a + b`` and ``mean = a / n0``."""
+        _check_positive(a=a, b=b)
+        return cls(a + b, a / (a + b))
+
+    @classmethod
+    def gamma(cls, shape: float, rate: float) -> Self:
+        """Return the ``Gamma(shape, rate)`` prior: ``n0 = rate`` and ``mean = shape / rate``."""
+        _check_positive(shape=shape, rate=rate)
+        return cls(rate, shape / rate)
+
+    @classmethod
+    def dirichlet(cls, alpha: ArrayLike) -> Self:
+        """Return the ``Dirichlet(alpha)`` prior: ``n0 = Σ alpha`` and ``mean = alpha / n0``."""
+        _check_positive(alpha=alpha)
+        counts = np.asarray(alpha, dtype=float)
+        if counts.ndim != 1 or counts.size < 2:
+            raise ValueError(f"alpha must hold one number for each class; got {alpha!r}.")
+        return cls(counts.sum(), counts / counts.sum())
+
+    @property
+    def tau0(self) -> Any:
+        """The pseudo-observations' total, ``n0 × mean``; None until both are set."""
+        if self.n0 is None or self.mean is None:
+            return None
+        mean = np.asarray(self.mean)
+        if isinstance(self.n0, Mapping):
+            return {term: n0 * mean for term, n0 in self.n0.items()}
+        return self.n0 * mean
+
+    def penalty(self, family: Family | str, theta: ArrayLike, n: float) -> Array:
+        """Return the perfect regularizer ``R*(θ) = q(θ)·φ0 / n`` for ``n`` observations."""
+        _check_positive(n=n)
+        return self._strength() / n * self.expected_loss(family, theta)
+
+    def expected_loss(self, family: Family | str, theta: ArrayLike) -> Array:
+        """Return the expected loss of ``θ`` on new data drawn under this prior."""
+        family, theta = get_family(family), np.asarray(theta, dtype=float)
+        return family.linear_loss(theta, 1.0, self._mean(family))
+
+    def update(self, family: Family | str, z: ArrayLike) -> Self:
+        """Return the posterior after the observations ``z``, one a row."""
+        family = get_family(family)
+        n0, mean = self._strength(), self._mean(family)
+        data = family.check_data(np.atleast_1d(z), mean)
+        n = family.size(data).sum(0).max()
+        if n == 0:
+            return self
+        # This form of (tau0 + ΣT) / (n0 + n) also holds at n0 = inf.
+        return type(self)(n0 + n, mean + (family.statistic(data).sum(0) - n * mean) / (n0 + n))
+
+    def _strength(self) -> float:
+        if not isinstance(self.n0, float):
+            raise ValueError(f"This needs a regularizer with one number as n0; got {self.n0!r}.")
+        return self.n0
+
+    def _mean(self, family: Family) -> Array:
+        if self.mean is None:
+            raise ValueError("This needs a regularizer with a mean.")
+        mean = np.asarray(self.mean)
+        # A posterior at n0 = 0 may sit on the edge of the domain; anything else is a prior's check.
+        if not np.isin(mean, family.bounds).any():
+            family.check_mean(mean)
+        return mean
+
+
+def check_strength(n0: Any) -> float:
+    """Return a prior strength as a float."""
+    if isinstance(n0, bool) or not isinstance(n0, Real) or not float(n0) >= 0:
+        raise ValueError(f"n0 must be a number that is at least 0; got {n0!r}.")
+    return float(n0)
+
+
+def _frozen_numbers(values: Any, name: str) -> float | tuple[float, ...]:
+    array = np.asarray(values)
+    if array.dtype.kind not in "iuf" or array.ndim > 1 or not np.isfinite(array).all():
+        raise ValueError(f"{name} must be a finite number or a sequence of them; got {values!r}.")
+    return tuple(array.astype(float).tolist()) if array.ndim else float(array)
+
+
+def _check_positive(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if np.min(_frozen_numbers(value, name)) <= 0:
+            raise ValueError(f"{name} must be positive; got {value!r}.")
+
+
+class _FrozenDict(dict[Term, float]):
+    """A dict that cannot change; unlike a mapping proxy, it pickles."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("A ConjugateRegularizer is immutable.")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
