@@ -3,7 +3,9 @@
 from . import families
 from ._data.targets import binomial_counts
 from ._estimators.classifiers import ConjugateBernoulli, ConjugateMultinomial
+from ._estimators.encoder import ConjugateEncoder
 from ._estimators.regressors import ConjugateGaussian, ConjugatePoisson
+from .plotting import PriorDisplay, RankingDisplay, ShrinkageDisplay, TheoremDisplay
 from .regularizer import ConjugateRegularizer
 from .tuning import TuneRegSearchCV, learn_linear_regularizer
 
@@ -11,10 +13,15 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ConjugateBernoulli",
+    "ConjugateEncoder",
     "ConjugateGaussian",
     "ConjugateMultinomial",
     "ConjugatePoisson",
     "ConjugateRegularizer",
+    "PriorDisplay",
+    "RankingDisplay",
+    "ShrinkageDisplay",
+    "TheoremDisplay",
     "TuneRegSearchCV",
     "binomial_counts",
     "families",

@@ -1,0 +1,8 @@
+"""Plots of fitted estimators, in scikit-learn's Display style. Drawing needs matplotlib."""
+
+from ._prior import PriorDisplay
+from ._ranking import RankingDisplay
+from ._shrinkage import ShrinkageDisplay
+from ._theorem import TheoremDisplay
+
+__all__ = ["PriorDisplay", "RankingDisplay", "ShrinkageDisplay", "TheoremDisplay"]

@@ -1,0 +1,77 @@
+"""Losses as one level's value moves and the rest of a fitted model stays where it is."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .._data.table import Table
+from .._data.targets import read_weights
+from .._data.totals import sum_by
+from .._typing import Array
+from ..families._regression import RegressionFamily
+from ._subject import Subject
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Groups of observations, each with its level of the plotted key and the fit's prediction."""
+
+    level: Array
+    fitted: Array
+    size: Array
+    #: Observed less predicted total.
+    residual: Array
+
+    @classmethod
+    def read(cls, subject: Subject, X: Any, y: Any, sample_weight: Any) -> Self:
+        model, table = subject.model, subject.estimator._table(X)
+        weight = read_weights(sample_weight, table.n_rows)
+        observed = subject.estimator._observe(y, weight, table, model.layout, model.classes)
+        rows, inverse = model.rows(table).distinct()
+        totals = observed.group(inverse, rows.n_rows, with_scatter=False)
+        fitted = model.solution.posterior.mean(rows)
+        residual = totals.total - totals.size[:, None] * (fitted - totals.origin)
+        return cls(rows.levels[subject.position], fitted, totals.size, residual)
+
+    def sizes(self, n_levels: int) -> Array:
+        seen = self.level >= 0
+        return sum_by(self.level[seen], self.size[seen], n_levels)
+
+    def of(self, level: int) -> Self:
+        return type(self)(*(values[self.level == level] for values in vars(self).values()))
+
+    def losses(self, family: RegressionFamily, shifts: Array) -> tuple[Array, Array]:
+        """Return how each shift of η changes the mean loss: as the fit expects, and as observed.
+
+        Differences from the fit keep their precision when y is far from zero; losses do not.
+        """
+        n = self.size.sum()
+        expected = np.array([self.size @ family.divergence(self.fitted, s[None]) for s in shifts])
+        return expected / n, (expected - shifts @ self.residual.sum(0)) / n
+
+
+def find_level(subject: Subject, key: Any) -> int:
+    """Return the code of the level with this key, which is a tuple for a joint key."""
+    solution, columns = subject.model.solution, subject.model.layout.terms[subject.term]
+    parts = key if isinstance(key, tuple) else (key,)
+    if len(parts) != len(columns):
+        raise ValueError(f"key needs a value for each column of {subject.term!r}; got {key!r}.")
+    table = Table(np.fromiter(parts, dtype=object)[None])
+    codes = [
+        solution.vocabularies[at].find(table.column(part), "key") for part, at in enumerate(columns)
+    ]
+    level = int(solution.levels[subject.position].find(codes)[0])
+    if level < 0:
+        raise ValueError(f"key {key!r} is not a level of {subject.term!r} seen in training.")
+    return level
+
+
+def level_key(subject: Subject, level: int) -> tuple[Any, ...]:
+    """Return a level's value in each of its term's columns."""
+    solution, columns = subject.model.solution, subject.model.layout.terms[subject.term]
+    codes = solution.levels[subject.position].components()
+    return tuple(
+        solution.vocabularies[at].values[code[level]]
+        for at, code in zip(columns, codes, strict=True)
+    )
