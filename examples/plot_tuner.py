@@ -65,5 +65,5 @@ for term in terms:
     right.semilogy(np.arange(1, len(tried) + 1), tried, marker=".", label=term)
 right.axvspan(0.5, len(terms) + 2.5, color="0.93", label="random start")
 right.set(xlabel="fits", ylabel="n0")
-right.legend()
+right.legend(loc="upper left", bbox_to_anchor=(1, 1))
 plt.show()

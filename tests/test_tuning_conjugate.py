@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import check_estimator
 
 from sklearn_bayesreg import (
     ConjugateBernoulli,
@@ -36,6 +37,12 @@ WIDE = (1e-2, 1e3)
 def tune(model, bounds, X=X, y=Y, n_iter=6, **params):
     search = TuneRegSearchCV(model, bounds, n_iter=n_iter, cv=SPLIT, random_state=0)
     return search.fit(X, y, **params)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("model", [ConjugatePoisson(), ConjugateMultinomial()])
+def test_scikit_learn_checks(model):
+    check_estimator(TuneRegSearchCV(model, {"n0": (1e-3, 1)}, n_iter=1, cv=2))
 
 
 @pytest.mark.parametrize("terms", [None, ["school"], ["slopes", "teacher", "school"]])

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import minimize_scalar
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import FitFailedWarning, NotFittedError, UnsetMetadataPassedError
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import (
@@ -193,8 +193,16 @@ def test_a_scorer_without_weights_warns():
     assert search.best_score_ < 0
 
 
+class Stateless(BaseEstimator):
+    def fit(self, X, y):
+        return self
+
+    def transform(self, X):
+        return 2 * X
+
+
 def test_weights_reach_the_end_of_nested_pipelines():
-    nested = make_pipeline(StandardScaler(), make_pipeline(Ridge()))
+    nested = make_pipeline(StandardScaler(), Stateless(), make_pipeline("passthrough", Ridge()))
     search = tuner(nested, {"pipeline__ridge__alpha": (1, 100)}, cv=ONE_SPLIT)
     assert_same_as_grid(search, X, Y, pipeline__ridge__sample_weight=WEIGHT)
     nested.set_params(**search.best_params_)

@@ -24,6 +24,7 @@ class Outcome(NamedTuple):
     training_loss: float
     penalties: Array
     error: Exception | None = None
+    fitted: bool = True
 
 
 @dataclass(frozen=True)
@@ -45,21 +46,22 @@ class Problem:
         model = clone(self.estimator).set_params(**params)
         X, y = self._features(train, train), _take(self.y, train)
         held_out = self._features(test, train), _take(self.y, test)
-        start = time.perf_counter()
+        start, end = time.perf_counter(), None
         try:
             model.fit(X, y, **self._metadata(self.fit_params, train))
-            fitted = time.perf_counter()
+            end = time.perf_counter()
             score = self._score(model, held_out, self._metadata(self.score_params, test))
         except Exception as error:
             if self.raise_errors:
                 raise
             unknown = np.full(len(self.objective.space.axes), np.nan)
-            return Outcome(np.nan, time.perf_counter() - start, 0.0, np.nan, unknown, error)
+            spent = time.perf_counter() - start
+            return Outcome(np.nan, spent, 0.0, np.nan, unknown, error, fitted=end is not None)
         # Outside the try: a fault in the user's loss or penalties is not a failed fit.
         loss, penalties = self.objective.measure(
             model, X, y, self._rows(self.training_weight, train)
         )
-        return Outcome(score, fitted - start, time.perf_counter() - fitted, loss, penalties)
+        return Outcome(score, end - start, time.perf_counter() - end, loss, penalties)
 
     def _score(self, model: Any, held_out: tuple[Any, Any], params: dict[str, Any]) -> float:
         try:

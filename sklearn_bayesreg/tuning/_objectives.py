@@ -88,7 +88,9 @@ class Known(Objective):
 
     def measure(self, fitted: Any, X: Any, y: Any, weight: Any) -> tuple[float, Array]:
         while isinstance(fitted, Pipeline):
-            X = fitted[:-1].transform(X) if len(fitted) > 1 else X
+            # Step by step, since a slice that ends in a stateless step can look unfitted.
+            for _, step in fitted.steps[:-1]:
+                X = step.transform(X) if hasattr(step, "transform") else X
             fitted = fitted[-1]
         weight = np.broadcast_to(np.asarray(1 if weight is None else weight, float), len(y))
         return self._measure(fitted, X, y, weight)

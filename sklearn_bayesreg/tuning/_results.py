@@ -21,7 +21,7 @@ def tabulate(
         [[fit.test_score if fit.error is None else error_score for fit in row] for row in outcomes]
     )
     mean_scores = scores.mean(axis=1)
-    _report_failures([fit.error for row in outcomes for fit in row], mean_scores)
+    _report_failures([fit for row in outcomes for fit in row], mean_scores)
 
     results: dict[str, Any] = {}
     for name in ("fit_time", "score_time"):
@@ -44,13 +44,16 @@ def tabulate(
     return results
 
 
-def _report_failures(errors_by_fit: Sequence[Exception | None], mean_scores: Any) -> None:
-    errors = [error for error in errors_by_fit if error is not None]
-    count = f"{len(errors)} of the {len(errors_by_fit)} fits failed"
+def _report_failures(fits: Sequence[Outcome], mean_scores: Any) -> None:
+    # Errors in fitting come first: one in scoring is often a symptom of the same bad row.
+    errors = [
+        fit.error for fit in sorted(fits, key=lambda fit: fit.fitted) if fit.error is not None
+    ]
+    count = f"{len(errors)} of the {len(fits)} fits failed"
     unscored = not np.isfinite(mean_scores).any()
-    if errors and (unscored or len(errors) == len(errors_by_fit)):
+    if errors and (unscored or len(errors) == len(fits)):
         # The estimator's own error names the cause best, and callers may catch its type.
-        errors[0].add_note(f"{count}, leaving no candidate with a score. This was the first error.")
+        errors[0].add_note(f"{count}, leaving no candidate with a score.")
         raise errors[0]
     if unscored:
         raise ValueError(

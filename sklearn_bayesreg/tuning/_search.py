@@ -85,7 +85,7 @@ class TuneRegSearchCV(MetaEstimatorMixin, BaseEstimator):
         Seeds the choice of candidates.
     error_score : float or "raise", default=np.nan
         The score of a fit that fails, with a FitFailedWarning; the search steers away from it.
-        If no candidate is left with a score, the first error is raised.
+        If no candidate is left with a score, the estimator's error is raised.
 
     Attributes
     ----------
