@@ -106,7 +106,8 @@ class ScaledColumns:
         # Centring by algebra would cancel for columns far from zero: move those for real.
         far = np.abs(self.centre) * self.scale > 20
         if far.any() and not sparse.issparse(X):
-            X, self.centre = X - self.centre, np.zeros(len(far))
+            shift = np.where(far, self.centre, 0.0)
+            X, self.centre = X - shift, self.centre - shift
         elif far.any():
             far &= np.bincount(X.indices, minlength=len(far)) == X.shape[0]
             shift = np.where(far, self.centre, 0.0)
@@ -115,9 +116,30 @@ class ScaledColumns:
         self.X = X
         self.n_rows, self.width = X.shape
 
-    def apply(self, slopes: Array) -> Array:
+    @cached_property
+    def is_filled(self) -> bool:
+        """Whether rows differ in so many columns that those may be strongly correlated."""
+        if self.X.size < 0.1 * self.n_rows * self.width:  # a sparse matrix's size is what it stores
+            return False
+        sample = self.X[:: max(self.n_rows // 63, 1)]
+        sample = sample.toarray() if sparse.issparse(sample) else sample
+        return bool(np.mean(sample != np.median(sample, axis=0)) >= 0.1)
+
+    @cached_property
+    def sparse_squares(self) -> Matrix:
+        """The squared entries, with columns centred on their medians so that zeros stay zeros."""
+        X = sparse.csr_array(self.X)
+        full = np.flatnonzero(np.bincount(X.indices, minlength=self.width) > self.n_rows / 2)
+        if len(full):
+            medians = np.zeros((1, self.width))
+            medians[0, full] = np.median(X[:, full].toarray(), axis=0)
+            X = X - sparse.csr_array(medians)[np.zeros(self.n_rows, dtype=int)]
+        squares = np.square(X.data * self.scale.take(X.indices))
+        return sparse.csr_array((squares, X.indices, X.indptr), X.shape)
+
+    def apply(self, slopes: Array, rows: slice | None = None) -> Array:
         scaled = slopes * self.scale[:, None]
-        result = self.X @ scaled
+        result = (self.X if rows is None else self.X[rows]) @ scaled
         result -= self.centre @ scaled
         return result
 

@@ -97,7 +97,7 @@ class Covariance:
             if np.all(left > last / 3):
                 return response, residual
             scale, last = np.sqrt(left), left
-            change, rest, _ = conjugate_gradient(apply, self._solve_large, residual / scale, 1e-3)
+            change, rest, _ = conjugate_gradient(apply, self._solve_large, residual / scale, 1e-5)
             response, residual = response + change * scale, rest * scale
 
 

@@ -52,6 +52,8 @@ class Blocks:
 
     def one_hot(self, levels: Sequence[Array], n_rows: int) -> Matrix:
         """Return the keys' indicator matrix. Unseen levels have no entry."""
+        if not levels:
+            return None
         index = np.int32 if n_rows * len(levels) < 2**31 else np.int64
         columns = np.empty((n_rows, len(levels)), dtype=index)
         for slot, (level, block) in enumerate(zip(levels, self.keys, strict=True)):
@@ -101,8 +103,7 @@ def _is_wide(numeric: ScaledColumns, n_levels: int, channels: int) -> bool:
         return False
     if width > min(MAX_DENSE_SIDE, numeric.n_rows) or channels * width**2 > _MAX_LOADINGS:
         return True
-    # Mostly filled columns may be strongly correlated, which only the full matrix can tell.
-    return np.count_nonzero(X.data if sparse.issparse(X) else X) < 0.1 * numeric.n_rows * width
+    return not numeric.is_filled
 
 
 @dataclass(frozen=True)
@@ -121,13 +122,13 @@ class Design:
         self,
         blocks: Blocks,
         n_rows: int,
-        levels: Sequence[Array],
+        one_hot: Matrix,
         numeric: ScaledColumns | None,
         has_intercept: bool,
     ) -> None:
         self.blocks, self.n_rows, self.numeric = blocks, n_rows, numeric
         self.has_intercept = has_intercept
-        self.one_hot = blocks.one_hot(levels, n_rows) if levels else None
+        self.one_hot = one_hot
 
     def apply(self, coefficients: Array) -> Array:
         """Return η for each row, given a column of coefficients a channel."""

@@ -6,14 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import lsq_linear
 
+from .._data.totals import times
 from .._typing import Array
 from ..families._regression import row_sums
+from .leverage import row_variances
 from .objective import Objective
 from .prior import MAX_LOG_N0_VARIANCE, Pooled, Prior, evidence_slope
 
 MAX_ROUNDS = 100
 #: At this many times a typical level's data, plain marginal likelihood has reached infinity.
-_CEILING = 1e7
+_CEILING = 1e5
+#: The furthest that log n0 moves in one round.
+_MAX_STEP = 2.5
 
 
 @dataclass
@@ -26,6 +30,8 @@ class Terms:
     learned: Array
     #: The data behind a typical coefficient, plus a weak prior's worth.
     centre: Array
+    #: The least n0 to learn.
+    floor: Array
     #: Coefficients that can say something about their term's n0.
     informative: Array
     #: Whether rows repeat enough to tell overdispersion from differences between levels.
@@ -68,38 +74,36 @@ class Learner:
 
     def learn(self, learned: Array) -> bool:
         """Learn the chosen terms' n0; return whether it settled."""
-        terms, objective, ml = self.terms, self.objective, self.prior.ml
+        terms, objective = self.terms, self.objective
+        exact = self.prior.ml and self.family.quadratic
         chosen = np.flatnonzero(learned)
-        radius, last_step = np.full(len(chosen), 2.0), np.zeros(len(chosen))
-        low, high = 1e-9 * terms.centre[chosen], _CEILING * terms.centre[chosen]
-        last_energy = np.inf
+        limits = np.log([terms.floor[chosen], _CEILING * terms.centre[chosen]])
+        radius, last_step, gain = np.full(len(chosen), _MAX_STEP), np.zeros(len(chosen)), np.inf
         for round_number in range(1, MAX_ROUNDS + 1):
-            objective.minimize(
-                self.dispersion
-                * (1e-12 if ml else min(max(last_energy / 100, 1e-3), 1e-4 * len(terms.owner)))
-            )
+            # The coefficients need be no more exact than n0 is so far.
+            nats = 1e-12 if self.prior.ml else max(min(gain / 100, 1e-4 * len(terms.owner)), 1e-3)
+            objective.minimize(nats * self.dispersion)
             objective.factorize()
-            before = self.dispersion
+            last_dispersion = self.dispersion
             slope, information = self._derivatives(chosen)
+            self.report(f"round {round_number}: n0 {terms.n0}, dispersion {self.dispersion:.6g}")
             n0 = terms.n0.copy()
-            bounds = np.log(low / n0[chosen]), np.log(high / n0[chosen])
-            step = _bounded_step(slope, information, *np.clip(bounds, -radius, radius))
-            self.report(f"round {round_number}: n0 {n0}, dispersion {self.dispersion:.6g}")
-            last_energy = step @ slope
-            settled = (
-                np.abs(step).max() < 1e-6 if ml else last_energy < 0.01 or np.abs(step).max() < 0.01
-            )
-            settled &= self.family.quadratic or abs(self.dispersion / before - 1) < 0.02
+            low, high = np.clip(limits - np.log(n0[chosen]), -radius, radius)
+            step = _bounded_step(slope, information, low, high)
             n0[chosen] *= np.exp(step)
             self.set_n0(n0)
-            if settled:
+            gain, largest = abs(step @ slope), np.abs(step).max()
+            settled = largest < 1e-6 if exact else gain < 0.02 or largest < 0.02
+            # Without a hyperprior the likelihood may be flat and still rise toward infinity.
+            settled &= not self.prior.ml or largest < 0.02
+            steady = self.family.quadratic or abs(self.dispersion / last_dispersion - 1) < 0.02
+            if settled and steady:
                 self._record_doubt(chosen, information)
                 return True
-            # A step that undoes the last one has overshot.
-            overshot = step * last_step < -0.25 * last_step**2
-            radius = np.where(overshot, np.abs(step) / 2, np.minimum(radius * 1.5, 2.0))
-            radius, last_step = np.maximum(radius, 1e-7), step
-            objective.factorize() if np.abs(step).max() > 1 and self.family.quadratic else None
+            # A step that undoes much of the last one has overshot.
+            overshot = step * last_step < -0.5 * last_step**2
+            radius = np.where(overshot, np.abs(step) / 2, radius * 1.5).clip(1e-7, _MAX_STEP)
+            last_step = step
         return False
 
     def at_infinity(self) -> Array:
@@ -107,7 +111,7 @@ class Learner:
 
     def credibilities(self, variances: Array) -> Array:
         """Return how far the data, rather than the prior, set each coefficient in each channel."""
-        precision = self.objective.n0 * self.objective.point.penalty_curvature()
+        precision = np.column_stack([c.precision for c in self.objective.covariances])
         return np.clip(1 - precision * variances, 0, 1)
 
     def variances(self, given_intercept: bool = False) -> Array:
@@ -127,6 +131,9 @@ class Learner:
         if profile and family.quadratic:
             chi_square += 2 * objective.n0[:, 0] @ point.divergences()
             used = float(objective.free and not self.prior.ml)
+        elif objective.design.blocks.wide:
+            weights = times(totals.size, family.variance(point.mean))
+            used = np.vdot(weights, row_variances(objective)) / squares.shape[1]
         else:
             used = self.credibilities(variances).sum() / squares.shape[1]
         self.dispersion = self.pooled.noise(chi_square, width * (self.pooled.rows - used))
@@ -155,23 +162,19 @@ class Learner:
         slope = terms.sums(shares * terms.informative)[chosen]
 
         # Average information couples the terms; the expected information bounds its diagonal.
-        force = objective.n0 * point.pull
+        force = objective.n0 * point.pull * terms.informative[:, None]
         forces = [force * (terms.owner == term)[:, None] for term in chosen]
         responses = [objective.precondition(force) for force in forces]
         self.responses = dict(zip(chosen.tolist(), responses, strict=True))
         coupling = np.array([terms.sums(row_sums(force * r))[chosen] for r in responses])
         information = -coupling / (2 * dispersion)
         expected = weight * terms.sums(row_sums(credibility**2))[chosen] / 2
-        own = terms.sums(
-            row_sums(force**2 / np.maximum(objective.n0 * point.penalty_curvature(), 1e-300))
-        )[chosen] / (2 * dispersion)
-        np.fill_diagonal(information, np.maximum(information.diagonal() + own, expected))
+        total_paid = terms.sums(paid * terms.informative)[chosen]
+        diagonal = np.maximum(information.diagonal() + total_paid, expected)
+        np.fill_diagonal(information, diagonal)
         if family.quadratic and self.learns_dispersion:
-            total_paid = terms.sums(paid)[chosen]
-            profiled = 2 * np.outer(total_paid, total_paid) / self.pooled.rows
-            information = _positive(information - profiled, information.diagonal())
-        else:
-            information = _positive(information, information.diagonal())
+            information -= 2 * np.outer(total_paid, total_paid) / self.pooled.rows
+        information = _positive(information, diagonal)
         pull, curvature = self.prior.hyperprior(terms.n0[chosen], terms.centre[chosen])
         return slope + pull, information + np.diag(curvature)
 
@@ -189,11 +192,17 @@ def _positive(matrix: Array, diagonal: Array) -> Array:
 
 
 def _bounded_step(slope: Array, information: Array, low: Array, high: Array) -> Array:
-    """Return the Newton step within a box."""
+    """Return the step in log n0, within a box.
+
+    The slope is nearly linear in n0 where n0 is too large, and in 1 / n0 where it is too small,
+    so the Newton step is read as the share by which that quantity falls.
+    """
     units = np.sqrt(information.diagonal())
     root = np.linalg.cholesky(information / np.outer(units, units))
     target = np.linalg.solve(root, slope / units)
-    step = np.linalg.solve(root.T, target) / units
-    if np.all((low <= step) & (step <= high)):
-        return step
-    return lsq_linear(root.T, target, (low * units, high * units), method="bvls").x / units
+    low, high = (-np.sign(bound) * np.expm1(-np.abs(bound)) for bound in (low, high))
+    share = np.linalg.solve(root.T, target) / units
+    if not np.all((low <= share) & (share <= high)):
+        bounds = low * units, np.maximum(high, low + 1e-12) * units
+        share = np.clip(lsq_linear(root.T, target, bounds, method="bvls").x / units, low, high)
+    return -np.sign(share) * np.log1p(-np.abs(share))

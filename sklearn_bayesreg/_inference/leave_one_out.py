@@ -1,2 +1,84 @@
-def tune_slopes(learner):
-    learner.learn(learner.terms.learned)
+"""Refining the slopes' n0 by approximate leave-one-out loss.
+
+Marginal likelihood trusts the prior's shape. Real slopes are often a few large ones among many
+small ones, and then it shrinks too hard. Held-out loss needs no such trust.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from .learning import Learner
+from .leverage import row_variances
+from .objective import Objective
+
+#: The standard deviation of a normal prior on log n0 about its marginal likelihood value, which
+#: steadies the search where held-out loss is flat.
+_SPREAD = 3.0
+
+
+def worth_refining(learner: Learner) -> bool:
+    """Return False if the slopes' prior costs a negligible share of what a large fit explains."""
+    objective, pooled = learner.objective, learner.pooled
+    family, point, totals = objective.family, objective.point, objective.totals
+    if pooled.size < 2000 if family.has_trials else pooled.rows < 2000:
+        return True
+    paid = learner.terms.n0[-1] * learner.terms.sums(point.divergences())[-1]
+    null = family.linear_loss(family.interior(pooled.mean), pooled.size, pooled.mean * pooled.size)
+    fitted = family.linear_loss(family.interior(point.mean), totals.size[:, None], totals.total)
+    return bool(paid > 0.02 * (null.sum() - fitted.sum()))
+
+
+def refine_slopes(learner: Learner) -> None:
+    """Move the last term's n0 to where held-out loss is least."""
+    objective, start = learner.objective, learner.terms.n0.copy()
+    spread = np.inf if objective.design.blocks.wide else _SPREAD
+
+    def move_to(shift: float) -> None:
+        learner.set_n0(np.append(start[:-1], start[-1] * np.exp(shift)))
+
+    @cache
+    def criterion(shift: int) -> float:
+        move_to(shift)
+        objective.minimize(1e-3 * learner.dispersion)
+        objective.factorize()
+        loss = held_out_loss(objective, learner.dispersion)
+        if objective.family.quadratic:
+            nats = learner.pooled.rows / 2 * np.log(max(loss, learner.pooled.floor))
+        else:
+            nats = loss / learner.dispersion
+        learner.report(f"slopes' n0 {learner.terms.n0[-1]:.4g}: leave-one-out loss {nats:.2f}")
+        return nats + (shift / spread) ** 2 / 2
+
+    move_to(_grid_minimum(criterion))
+
+
+def held_out_loss(objective: Objective, dispersion: float) -> float:
+    """Return the summed loss of the rows, each one Newton step away from having been left out."""
+    family, point, totals = objective.family, objective.point, objective.totals
+    at, rows, size, total = family.split(totals.rows, totals.size, totals.total, dispersion)
+    variance, mean, size = row_variances(objective)[at], point.mean[at], size[:, None]
+    # A row of weight 3 is three rows, of which one is left out.
+    part = 1 / np.maximum(rows, 1)[:, None]
+    kept = np.maximum(1 - part * size * family.variance(mean) * variance, 1e-9)
+    residuals = size * mean - total
+    if family.quadratic:
+        squares = residuals**2 / size + totals.full_scatter()
+        return float((squares / kept**2).sum() / 2)
+    step = variance / kept * family.own_share(point.slope_mean) * part * residuals
+    left_out = family.interior(family.inverse_link(point.eta[at] + step))
+    return float(family.linear_loss(left_out, size, total).sum())
+
+
+def _grid_minimum(criterion: Callable[[int], float], limit: int = 16) -> float:
+    """Walk downhill from zero in whole steps, then take the vertex of a parabola."""
+    direction = -1 if criterion(0) > criterion(-1) else 1
+    here = 0
+    # Gains too small to matter end the walk, so that a plateau cannot lead it to extremes.
+    while abs(here) < limit and criterion(here + direction) < criterion(here) - 0.01:
+        here += direction
+    if abs(here) == limit:
+        return here
+    left, middle, right = (criterion(here + offset) for offset in (-1, 0, 1))
+    return here + np.clip((left - right) / max(2 * (left - 2 * middle + right), 0.01), -1, 1)

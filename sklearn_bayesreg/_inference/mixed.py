@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,9 +13,9 @@ from .._typing import Array, Matrix
 from ..families._regression import RegressionFamily
 from .design import Design, arrange
 from .learning import Learner, Terms
-from .leave_one_out import tune_slopes
+from .leave_one_out import refine_slopes, worth_refining
 from .mixed_posterior import MixedPosterior
-from .objective import Objective
+from .objective import AnchorLost, Objective
 from .prior import Pooled, Prior, identifies_n0
 
 #: Flops that an exact inverse Hessian may cost: each round of "auto", once, and for "ml".
@@ -36,55 +37,85 @@ def fit_terms(
     report: Callable[[str], None],
 ) -> MixedPosterior:
     """Fit key terms, then the slopes of X if there is one. `prior.n0` is in that order."""
+    n_coefficients = sum(map(len, by_level)) + (X.shape[1] if scaling else 0)
     check_cells(len(totals), "rows", totals.channels)
-    check_cells(
-        sum(map(len, by_level)) + (X.shape[1] if scaling else 0), "coefficients", totals.channels
-    )
-    pooled = Pooled(
-        family, totals, prior, one_group=scaling is None and max(map(len, by_level)) == 1
-    )
+    check_cells(n_coefficients, "coefficients", totals.channels)
     numeric = ScaledColumns(X, scaling) if scaling else None
+    try:
+        learner = _set_up(family, totals, levels, by_level, numeric, prior, report)
+        return _solve(learner, scaling)
+    except AnchorLost as lost:
+        mean = family.interior(family.inverse_link(lost.refuge))
+        prior = replace(prior, mean=mean, detached_slopes=numeric is not None)
+    return _solve(_set_up(family, totals, levels, by_level, numeric, prior, report), scaling)
+
+
+def _set_up(
+    family: RegressionFamily,
+    totals: Totals,
+    levels: Sequence[Array],
+    by_level: Sequence[Totals],
+    numeric: ScaledColumns | None,
+    prior: Prior,
+    report: Callable[[str], None],
+) -> Learner:
+    widths = [len(level) for level in by_level]
+    pooled = Pooled(family, totals, prior, one_group=numeric is None and max(widths) == 1)
     free = pooled.fixed_mean is None
     budget = _BUDGET_ONCE if None not in prior.n0 else _BUDGET_ML if prior.ml else _BUDGET_AUTO
     # Keys of equal size are ordered by their data, so that column order cannot matter.
-    order = sorted(
-        range(len(levels)), key=lambda k: (-len(by_level[k]), _signal(by_level[k], pooled))
+    order = sorted(range(len(levels)), key=lambda k: (-widths[k], _signal(by_level[k], pooled)))
+    blocks = arrange(widths, order, numeric, totals.channels, budget)
+    one_hot = blocks.one_hot(levels, len(totals))
+    design = Design(blocks, len(totals), one_hot, numeric, has_intercept=free or not levels)
+    anchor, pooled_link = (
+        family.identify(family.natural(family.interior(mean)))
+        for mean in (pooled.start, pooled.mean)
     )
-    blocks = arrange([len(level) for level in by_level], order, numeric, totals.channels, budget)
-    design = Design(blocks, len(totals), levels, numeric, has_intercept=free or not levels)
-    anchor = family.identify(family.natural(pooled.start))
-    objective = Objective(family, design, totals, anchor, free)
+    slope_anchor = family.slope_anchor(pooled_link) if prior.detached_slopes else None
+    objective = Objective(family, design, totals, anchor, free, slope_anchor)
+    objective.rounding = 1e-10 * pooled.information
     terms = _describe_terms(objective, by_level, prior, pooled)
-    learner = Learner(objective, terms, prior, pooled, report)
+    if numeric and terms.learned[-1] and not prior.ml:
+        objective.home = family.slope_anchor(anchor)
+    return Learner(objective, terms, prior, pooled, report)
 
-    converged = True
-    by_evidence = terms.learned.copy()
-    tunes_slopes = blocks.wide and terms.learned[-1]
-    by_evidence[-1] &= not tunes_slopes
-    if tunes_slopes and by_evidence.any():
-        learner.learn(by_evidence)
-    if tunes_slopes:
-        tune_slopes(learner)
-    if by_evidence.any():
-        converged = learner.learn(by_evidence)
-    given = np.array([np.nan if n0 is None else n0 for n0 in prior.n0])
-    reported = np.where(np.isnan(given), terms.n0, given)
+
+def _solve(learner: Learner, scaling: Scaling | None) -> MixedPosterior:
+    objective, terms, prior = learner.objective, learner.terms, learner.prior
+    converged = _learn(learner)
+    n0 = np.array([terms.n0[at] if given is None else given for at, given in enumerate(prior.n0)])
     if prior.ml:
-        reported[learner.at_infinity()] = np.inf
-    learner.set_n0(_workable(reported, terms.centre))
-    scale = pooled.size * family.variance(family.interior(pooled.start)).max() * pooled.variance
-    converged &= objective.minimize(
-        1e-15 * scale if blocks.size > 300 or len(totals) > 10_000 else 1e-19 * scale
-    )
-    report(f"done after {objective.steps} Newton steps: n0 {reported}")
+        n0[learner.at_infinity()] = np.inf
+    learner.set_n0(_workable(n0, terms.centre))
+    # Small problems get the last digits almost free.
+    is_small = len(terms.owner) <= 300 and len(objective.totals) <= 10_000
+    converged &= objective.minimize((1e-19 if is_small else 1e-15) * learner.pooled.information)
+    learner.report(f"done after {objective.steps} Newton steps: n0 {n0}")
     if not converged:
         warnings.warn(
             "The fit did not converge, so its predictions may be off. The usual cause is an n0 "
             "near 0 on data that a term separates; try a larger n0, or n0='auto'.",
             ConvergenceWarning,
-            stacklevel=2,
+            stacklevel=5,
         )
-    return MixedPosterior.build(learner, reported, scaling)
+    return MixedPosterior.build(learner, n0, scaling)
+
+
+def _learn(learner: Learner) -> bool:
+    """Learn every n0 that is not given; return whether they settled."""
+    design, chosen = learner.objective.design, learner.terms.learned.copy()
+    refines = (
+        design.numeric is not None and chosen[-1] and (design.blocks.wide or not learner.prior.ml)
+    )
+    # Wide slopes have no cheap marginal likelihood, so held-out loss alone sets their n0.
+    chosen[-1] &= not design.blocks.wide
+    converged = not chosen.any() or learner.learn(chosen)
+    if refines and (design.blocks.wide or worth_refining(learner)):
+        refine_slopes(learner)
+        if design.blocks.wide and chosen.any():
+            converged = learner.learn(chosen)
+    return converged
 
 
 def _signal(by_level: Totals, pooled: Pooled) -> float:
@@ -122,13 +153,19 @@ def _describe_terms(
     replicated = pooled.rows > finest + 1e-6
     if family.has_trials:
         replicated &= bool((totals.size > totals.rows * (1 + 1e-9)).any())
+    floor = 1e-9 * np.array(centre)
+    if prior.ml and not family.quadratic:
+        floor[:] = 1e-2 * weak  # on separable data the likelihood rises all the way to n0 = 0
+    if not prior.ml:
+        floor[: len(by_level)] = np.maximum(floor[: len(by_level)], family.least_shared_n0)
     return Terms(
-        owner,
-        _workable(n0, np.array(centre)),
-        asked & can_learn,
-        np.array(centre),
-        informative,
-        replicated,
+        owner=owner,
+        n0=_workable(n0, np.array(centre)),
+        learned=asked & can_learn,
+        centre=np.array(centre),
+        floor=floor,
+        informative=informative,
+        replicated=replicated,
     )
 
 

@@ -4,51 +4,16 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import ndtr
-from sklearn.utils import gen_batches
 
 from .._data.integers import factorize
 from .._data.scaling import ScaledColumns, Scaling
-from .._typing import Array, Matrix
-from .covariance import Covariance
-from .design import Blocks
+from .._typing import Array
+from .design import Blocks, Design
+from .doubt import Doubt
 from .learning import Learner
+from .leverage import wide_scale
 from .posterior import Posterior, Rows
-
-#: A level's tie to another is kept if it carries this share of the level's variance.
-_STRONG_TIE = 0.0031416
-
-
-@dataclass
-class Doubt:
-    """One channel's coefficients as `loadings @ a + ties @ b + √own × c`, for normal a, b, c."""
-
-    #: Of every coefficient but wide slopes.
-    loadings: Array
-    #: Among all levels, though only large keys' have any.
-    ties: Matrix
-    #: Of every coefficient.
-    own: Array
-
-    @classmethod
-    def build(cls, covariance: Covariance, dispersion: float, extra_loadings: Array) -> Self:
-        blocks = covariance.blocks
-        own, end = np.zeros(blocks.size), blocks.intercept + 1
-        own[: blocks.n_large], own[end:] = covariance.large_variance, covariance.wide_variance
-        ties = None
-        if covariance.factor is not None:
-            ties = covariance.factor.copy()
-            ties.data *= covariance.pivots[ties.indices] ** -0.5
-            ties.data *= ties.data**2 > _STRONG_TIE * np.repeat(
-                own[: blocks.n_large], np.diff(ties.indptr)
-            )
-            ties.eliminate_zeros()
-            ties.resize((blocks.n_levels, blocks.n_levels))
-            own[: blocks.n_levels] -= (ties**2).sum(1)
-            ties *= np.sqrt(dispersion)
-        loadings = np.hstack([covariance.loadings * np.sqrt(dispersion), extra_loadings[:end]])
-        return cls(loadings, ties, np.maximum(own, 0) * dispersion)
 
 
 @dataclass
@@ -66,6 +31,8 @@ class MixedPosterior(Posterior):
     unseen_variance: Array
     prior_weights: Array
     term_penalties: Array
+    #: Whether the slopes' prior stayed behind when the prior mean strayed.
+    detached_slopes: bool
 
     @classmethod
     def build(cls, learner: Learner, n0: Array, scaling: Scaling | None) -> Self:
@@ -75,18 +42,19 @@ class MixedPosterior(Posterior):
         loosen = 1 + np.where(np.isinf(n0), 0, learner.log_n0_covariance.diagonal())
         objective.factorize(terms.spread(loosen, 1.0))
         variances = learner.variances()
-        if not terms.learned.any():
-            learner.update_dispersion(variances, profile=False)
+        learner.update_dispersion(variances, profile=learner.prior.ml and terms.learned.any())
         dispersion = learner.dispersion
         responses = np.zeros((len(n0), *variances.shape))
         for term, response in learner.responses.items():
             responses[term] = response
         values, vectors = np.linalg.eigh(learner.log_n0_covariance)
         root = (vectors * np.sqrt(np.maximum(values, 0)))[:, values > 1e-12]
-        doubts = [
-            Doubt.build(covariance, dispersion, responses[:, :, channel].T @ root)
-            for channel, covariance in enumerate(objective.covariances)
-        ]
+        doubts = [Doubt.build(covariance, dispersion) for covariance in objective.covariances]
+        for channel, doubt in enumerate(doubts):
+            moves = responses[:, : blocks.intercept + 1, channel].T @ root
+            doubt.loadings = np.hstack([doubt.loadings, moves])
+            if blocks.wide:
+                doubt.wide_scale = wide_scale(objective, channel)
         if not objective.design.has_intercept:
             for doubt in doubts:
                 doubt.loadings[blocks.intercept] = 0
@@ -111,8 +79,9 @@ class MixedPosterior(Posterior):
             slopes=coefficients[blocks.slopes] * (scaling.inverse_range[:, None] if scaling else 0),
             doubts=doubts,
             unseen_variance=unseen_variance[: len(blocks.keys)],
-            prior_weights=1 - learner.credibilities(variances / terms.spread(loosen, 1.0)).mean(1),
+            prior_weights=1 - learner.credibilities(variances).mean(1),
             term_penalties=terms.sums(point.divergences()),
+            detached_slopes=not point.tied,
         )
 
     def intercept(self) -> Array:
@@ -140,12 +109,8 @@ class MixedPosterior(Posterior):
     def slope_errors(self) -> Array:
         """Return the slopes' posterior standard deviations, in the user's units."""
         assert self.scaling is not None
-        block = self.blocks.slopes
-        variances = [
-            doubt.own[block] + (0 if self.blocks.wide else np.square(doubt.loadings[block]).sum(1))
-            for doubt in self.doubts
-        ]
-        errors = np.sqrt(np.column_stack(variances) * self._own_share(self.prior_mean))
+        variances = np.column_stack([doubt.slope_variances(self.blocks) for doubt in self.doubts])
+        errors = np.sqrt(variances * self.family.own_share(self.prior_mean))
         return errors * self.scaling.inverse_range[:, None]
 
     def prob_greater(self, first: Rows, second: Rows) -> Array:
@@ -159,31 +124,15 @@ class MixedPosterior(Posterior):
         return ndtr((a - b) / np.sqrt(np.maximum(variance, 1e-300)))
 
     def sample(self, rows: Rows, n_samples: int, rng: np.random.Generator) -> Array:
-        blocks, eta = self.blocks, self._eta(rows)
-        keys, numeric = self._keys(rows), self._numeric(rows)
-        noise = np.zeros((rows.n_rows, n_samples, len(self.doubts)))
-        for channel, doubt in enumerate(self.doubts):
-            parts = [self._loaded(doubt, keys, numeric, rows.n_rows, 1.0)]
-            if keys is not None:
-                parts.append(_scaled_columns(keys, doubt.own))
-                parts += [] if doubt.ties is None else [keys @ doubt.ties]
-            for part in parts:
-                part = _used_columns(part) if sparse.issparse(part) else part
-                noise[:, :, channel] += part @ rng.standard_normal((part.shape[1], n_samples))
-            if numeric and blocks.wide:
-                errors = np.sqrt(doubt.own[blocks.slopes, None])
-                noise[:, :, channel] += numeric.apply(
-                    errors * rng.standard_normal((numeric.width, n_samples))
-                )
+        design, eta = self._design(rows), self._eta(rows)
+        noise = np.stack([doubt.draw(design, n_samples, rng) for doubt in self.doubts], axis=-1)
         for level, variance in zip(rows.levels, self.unseen_variance, strict=True):
             new, inverse = factorize(level[level < 0])
             draws = np.sqrt(variance) * rng.standard_normal((len(new), *noise.shape[1:]))
             noise[level < 0] += draws[inverse]
-        return self._mean(eta + noise.swapaxes(0, 1) * np.sqrt(self._own_share(self._mean(eta))))
-
-    def _own_share(self, mean: Array) -> Array | float:
-        """A class's odds against the rest vary with its own η and theirs; this much is its own."""
-        return 1 - mean if self.family.vector else 1.0
+        return self._mean(
+            eta + noise.swapaxes(0, 1) * np.sqrt(self.family.own_share(self._mean(eta)))
+        )
 
     def _eta(self, rows: Rows) -> Array:
         if self.scaling:
@@ -204,59 +153,16 @@ class MixedPosterior(Posterior):
     def _unseen(self, levels: list[Array], unseen: list[Array]) -> Array | float:
         return np.column_stack(unseen) @ self.unseen_variance if levels else 0.0
 
-    def _keys(self, rows: Rows) -> Matrix:
-        return self.blocks.one_hot(rows.levels, rows.n_rows) if rows.levels else None
-
-    def _numeric(self, rows: Rows) -> ScaledColumns | None:
-        if self.scaling is None or rows.numeric is None:
-            return None
-        return ScaledColumns(rows.numeric, self.scaling)
-
-    def _loaded(
-        self,
-        doubt: Doubt,
-        keys: Matrix,
-        numeric: ScaledColumns | None,
-        n_rows: int,
-        intercept: float,
-    ) -> Array:
-        blocks = self.blocks
-        result = np.tile(intercept * doubt.loadings[blocks.intercept], (n_rows, 1))
-        if keys is not None:
-            result += keys @ doubt.loadings[: blocks.n_levels]
-        if numeric and not blocks.wide:
-            result += numeric.apply(doubt.loadings[blocks.slopes])
-        return result
+    def _design(self, rows: Rows, minus: Rows | None = None) -> Design:
+        """Return the rows' model matrix, or its difference from another's."""
+        keys, X, scaling = self.blocks.one_hot(rows.levels, rows.n_rows), rows.numeric, self.scaling
+        if minus is not None and keys is not None:
+            keys = keys - self.blocks.one_hot(minus.levels, minus.n_rows)
+        if minus is not None and scaling:
+            X, scaling = X - minus.numeric, Scaling(0 * scaling.centre, scaling.inverse_range)
+        numeric = ScaledColumns(X, scaling) if scaling and X is not None else None
+        return Design(self.blocks, rows.n_rows, keys, numeric, has_intercept=minus is None)
 
     def _variance(self, rows: Rows, minus: Rows | None = None) -> Array:
-        """Return the variance of η, or of its difference between two sets of rows."""
-        blocks, result = self.blocks, np.zeros((rows.n_rows, len(self.doubts)))
-        for batch in gen_batches(rows.n_rows, max(2**19 // self.doubts[0].loadings.shape[1], 256)):
-            part = rows[batch]
-            keys, numeric = self._keys(part), self._numeric(part)
-            if minus is not None and keys is not None:
-                keys = keys - self._keys(minus[batch])
-            if minus is not None and self.scaling:
-                uncentred = Scaling(np.zeros(len(self.slopes)), self.scaling.inverse_range)
-                numeric = ScaledColumns(part.numeric - minus[batch].numeric, uncentred)
-            for doubt, variance in zip(self.doubts, result[batch].T, strict=True):
-                loaded = self._loaded(doubt, keys, numeric, part.n_rows, float(minus is None))
-                variance += np.einsum("ij,ij->i", loaded, loaded)
-                if keys is not None:
-                    variance += abs(keys) @ doubt.own[: blocks.n_levels]
-                    if doubt.ties is not None:
-                        variance += ((keys @ doubt.ties) ** 2).sum(1)
-                if numeric and blocks.wide:
-                    variance += numeric.row_squares(doubt.own[blocks.slopes])
-        return result
-
-
-def _scaled_columns(keys: Matrix, variances: Array) -> Matrix:
-    parts = keys.data * np.sqrt(variances[keys.indices]), keys.indices, keys.indptr
-    return sparse.csr_array(parts, keys.shape)
-
-
-def _used_columns(matrix: Matrix) -> Matrix:
-    """Drop empty columns, so that a draw costs what the rows touch and not what the model holds."""
-    used, indices = factorize(matrix.indices)
-    return sparse.csr_array((matrix.data, indices, matrix.indptr), (matrix.shape[0], len(used)))
+        design = self._design(rows, minus)
+        return np.column_stack([doubt.row_variances(design) for doubt in self.doubts])

@@ -23,6 +23,8 @@ class Prior:
     ml: bool = False
     #: How hard the hyperprior keeps n0 off zero; 1 makes the shrinkage factor uniform.
     repulsion: float = 1.0
+    #: The slopes' pseudo-observations are of the family's `slope_anchor` rather than of `mean`.
+    detached_slopes: bool = False
 
     def differences(self, other: "Prior") -> dict[str, tuple[Any, Any]]:
         """Return each setting beside the other prior's, under the name that users know."""
@@ -73,6 +75,8 @@ class Pooled:
             if self.constant:
                 self.variance = 1e-12 * magnitude or 1e-12
             self.floor = 1e-12 * self.variance
+        #: The scale of the log-likelihood, for tolerances.
+        self.information = self.size * self.variance * family.variance(self.start).max()
 
     def noise(self, squares: float, degrees: float) -> float:
         """Return a dispersion from Pearson's χ²; the pooled one if there is nothing to go on."""

@@ -3,10 +3,11 @@
 from .base import Family
 from .bernoulli import Bernoulli
 from .gaussian import Gaussian
+from .gaussian_mean_variance import GaussianMeanVariance
 from .multinomial import Multinomial
 from .poisson import Poisson
 
-__all__ = ["Bernoulli", "Family", "Gaussian", "Multinomial", "Poisson"]
+__all__ = ["Bernoulli", "Family", "Gaussian", "GaussianMeanVariance", "Multinomial", "Poisson"]
 
 _BY_NAME = {family.name: family for family in (Bernoulli, Gaussian, Multinomial, Poisson)}
 

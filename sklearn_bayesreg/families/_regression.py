@@ -36,6 +36,10 @@ class RegressionFamily(Family):
     quadratic: ClassVar[bool] = False
     #: An observation is one of a fixed number of trials.
     has_trials: ClassVar[bool] = False
+    #: How far a learned η0 may stray from the pooled mean's before the slopes' prior stays behind.
+    anchor_reach: ClassVar[float] = 3.0
+    #: The least n0 that "auto" gives a key beside other terms.
+    least_shared_n0: ClassVar[float] = 0.0
 
     @abstractmethod
     def inverse_link(self, eta: Array) -> Array:
@@ -52,6 +56,14 @@ class RegressionFamily(Family):
     def channel_link(self, mean: Array) -> Array:
         """Return the link of each channel taken alone: for a class, its odds against the rest."""
         return self.natural(mean)
+
+    def own_share(self, mean: Array) -> Array | float:
+        """Return how much of the variance of `channel_link` is that of the channel's own η."""
+        return 1.0
+
+    def slope_anchor(self, pooled_link: Array) -> Array:
+        """Return where the slopes' prior stays once η0 is out of reach."""
+        return pooled_link
 
     def identify(self, eta: Array) -> Array:
         """Remove any part of η that does not move the mean."""
@@ -104,6 +116,12 @@ class RegressionFamily(Family):
         """Return Pearson's χ² of each row from its channels' squared residuals."""
         variance = self.variance(mean)
         return np.divide(squares, variance, out=np.zeros(squares.shape), where=variance > 0)[:, 0]
+
+    def split(
+        self, rows: Array, size: Array, total: Array, dispersion: float
+    ) -> tuple[Array | slice, Array, Array, Array]:
+        """Split groups into runs of equal, independent rows: their group, rows, size and total."""
+        return slice(None), rows, size, total
 
     def within_degrees(self, rows: Array, size: Array, total: Array) -> Array:
         """Return each group's expected χ² about its own mean, at dispersion 1."""

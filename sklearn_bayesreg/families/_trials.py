@@ -15,6 +15,8 @@ class TrialsFamily(RegressionFamily):
 
     bounds = (0.0, 1.0)
     has_trials = True
+    # Below one trial the prior is U-shaped, and a few equal outcomes overrule every other term.
+    least_shared_n0 = 1.0
 
     def variance(self, mean: Array) -> Array:
         return mean * (1 - mean)
@@ -54,6 +56,16 @@ class TrialsFamily(RegressionFamily):
     def conjugate(self, mean: Array, strength: Array) -> tuple[Any, tuple[Array, ...]]:
         mean = self.interior(mean)
         return stats.beta, (strength * mean, strength * (1 - mean))
+
+    def split(
+        self, rows: Array, size: Array, total: Array, dispersion: float
+    ) -> tuple[Array | slice, Array, Array, Array]:
+        """By outcome, so that counts equal labels. Overdispersed trials come in clumps."""
+        counts = self.outcomes(total, size[:, None])
+        group, outcome = np.nonzero(counts > 1e-12 * size[:, None])
+        trials = counts[group, outcome]
+        channels = np.arange(counts.shape[1])[-total.shape[1] :]
+        return group, trials / dispersion, trials, trials[:, None] * (outcome[:, None] == channels)
 
     def within_degrees(self, rows: Array, size: Array, total: Array) -> Array:
         """Given a group's totals its rows are hypergeometric, hence the factor n / (n − 1)."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp, xlogy
+from scipy.special import gammaln, logsumexp, xlogy
 
 from .._typing import Array
 from ._regression import MAX_EXPONENT, row_sums
@@ -19,6 +19,7 @@ class Multinomial(TrialsFamily):
 
     name = "multinomial"
     vector = True
+    anchor_reach = 1.0  # one n0 cannot make up for classes that drift apart
 
     def natural(self, theta: Array) -> Array:
         return np.log(theta)
@@ -31,6 +32,9 @@ class Multinomial(TrialsFamily):
 
     def linear_loss(self, theta: Array, size: Array | float, total: Array) -> Array:
         return -xlogy(total, theta).sum(-1)
+
+    def log_normalizer(self, n0: Array | float, mean: Array) -> Array:
+        return gammaln(n0 * mean).sum(-1, keepdims=True) - gammaln(n0)
 
     def sample(self, theta: Array, rng: np.random.Generator) -> Array:
         return rng.multinomial(1, theta).astype(float)
@@ -60,6 +64,13 @@ class Multinomial(TrialsFamily):
 
     def apply_hessian(self, mean: Array, direction: Array) -> Array:
         return mean * (direction - np.einsum("...k,...k->...", mean, direction)[..., None])
+
+    def own_share(self, mean: Array) -> Array:
+        return 1 - mean
+
+    def slope_anchor(self, pooled_link: Array) -> Array:
+        """Equal shares: at the pooled ones a rare class's slopes would go almost unpenalised."""
+        return np.zeros(pooled_link.shape)
 
     def identify(self, eta: Array) -> Array:
         return eta - row_sums(eta)[..., None] / eta.shape[-1]

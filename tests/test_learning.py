@@ -1,0 +1,137 @@
+"""What "auto" learns, and what it does when the data cannot say."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from simulation import FAMILIES, PRIOR_MEANS, estimator, predict, simulate
+
+from sklearn_bayesreg import binomial_counts
+
+every_family = pytest.mark.parametrize("family", FAMILIES)
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@every_family
+@pytest.mark.parametrize(
+    "shape", [{"levels": [2000]}, {"levels": [2000, 600]}, {"levels": [3000, 600], "nested": True}]
+)
+def test_auto_recovers_the_true_prior(family, shape):
+    sample = simulate(family, 30_000, n0=8, **shape)
+    model = estimator(family).fit(sample.X, sample.y)
+    assert_allclose(pd.Series(model.n0_), 8, rtol=0.3)
+    assert_allclose(model.prior_mean_, PRIOR_MEANS[family], rtol=0.06)
+    assert model.dispersion_ == pytest.approx(1, abs=0.05)
+
+
+@every_family
+def test_auto_stays_finite_with_five_small_groups(family):
+    samples = [simulate(family, 25, [5], seed=seed) for seed in range(30)]
+    learned = np.array([estimator(family).fit(s.X, s.y).n0_ for s in samples])
+    assert np.all((learned > 0.3) & (learned < 100))
+
+
+@pytest.mark.parametrize("keys", [["shop"], ["shop", "day"]])
+def test_overdispersion_is_estimated_and_strengthens_the_prior(keys):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": rng.integers(500, size=6000), "day": rng.integers(7, size=6000)})[
+        keys
+    ]
+    rates, shares = rng.gamma(40, 1 / 4, 500)[X.shop], rng.beta(30, 70, 500)[X.shop]
+    targets = {
+        "poisson": rng.negative_binomial(rates / 3, 1 / 4),
+        "bernoulli": binomial_counts(rng.binomial(31, rng.beta(9 * shares, 9 * (1 - shares))), 31),
+    }
+    for family, y in targets.items():
+        model = estimator(family, categorical_features="all").fit(X, y)
+        plain = estimator(family, categorical_features="all", dispersion=1).fit(X, y)
+        assert model.dispersion_ == pytest.approx(4, rel=0.1)
+        assert pd.Series(model.n0_).iloc[0] > 3 * pd.Series(plain.n0_).iloc[0]
+        same = estimator(family, categorical_features="all", dispersion=1)
+        same.fit(X, y, regularizer=model.regularizer_)
+        assert_allclose(predict(same, X), predict(model, X), rtol=1e-6)
+
+
+def test_dispersion_is_one_without_repeated_keys():
+    X, y = pd.DataFrame({"id": list("abcdef"), "side": list("xxxyyy")}), [0, 90, 3, 40, 1, 7]
+    assert estimator("poisson").fit(X, y).dispersion_ == 1
+    assert estimator("poisson").fit(X[["id"]], y).dispersion_ == 1
+
+
+@pytest.mark.parametrize("n_rows", [300, 1500])
+def test_wide_slopes_get_an_n0_near_the_best_in_hindsight(n_rows):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.random((n_rows + 3000, 1000)) < 0.02, dtype=float)
+    y = X @ rng.normal(0, 0.3, 1000) + rng.normal(size=X.shape[0])
+
+    def error(n0):
+        model = estimator("gaussian", n0=n0).fit(X[:n_rows], y[:n_rows])
+        return np.mean((model.predict(X[n_rows:]) - y[n_rows:]) ** 2)
+
+    assert error("auto") < 1.02 * min(map(error, [1, 3, 10, 30, 100]))
+
+
+def test_one_group_shrinks_classifiers_toward_equal_shares():
+    assert_allclose(
+        estimator("bernoulli").fit([["a"]] * 3, [0, 0, 0]).predict_proba([["a"]]), [[0.8, 0.2]]
+    )
+    model = estimator("multinomial").fit(np.ones((4, 1)), list("aabc"))
+    assert_allclose(model.predict_proba([[1.0]]), [[3 / 7, 2 / 7, 2 / 7]])
+
+
+@pytest.mark.parametrize("family", ["poisson", "gaussian"])
+def test_n0_with_nothing_to_act_on_warns(family):
+    with pytest.warns(UserWarning, match="nothing to act on"):
+        model = estimator(family, n0=5).fit([["a"]] * 3, [1, 2, 6])
+    assert_allclose(model.predict([["a"]]), 3)
+
+
+@every_family
+@pytest.mark.parametrize("columns", [["k0"], ["x0"], ["k0", "k1"], ["k0", "x0"]])
+@pytest.mark.parametrize("case", ["constant", "single rows", "one row", "two rows", "noiseless"])
+@pytest.mark.parametrize("n0", ["auto", "ml"])
+def test_uninformative_data_gives_finite_interior_answers(family, columns, case, n0):
+    sample = simulate(family, 30, [5, 3], n_numeric=1)
+    X, y = sample.X, sample.y
+    if case == "constant":
+        y = np.zeros(30, dtype=int)
+    elif case == "single rows":
+        X = X.assign(k0=np.arange(30).astype(str))
+    elif case == "noiseless":
+        y = pd.factorize(X.k0)[0] % 2
+    else:
+        X, y = (X[:1], y[:1]) if case == "one row" else (X[:2], np.array([0, 1]))
+    model = estimator(family, n0=n0).fit(X[columns], y)
+    new = pd.concat([X, X.assign(k0="new")])[columns]
+    predicted = predict(model, new)
+    assert np.isfinite(predicted).all()
+    assert np.isfinite(model.predict_interval(new)).all()
+    assert np.isfinite([model.score(new, np.tile(y, 2)), model.score(new)]).all()
+    if family != "gaussian":
+        assert predicted.min() > 0
+    if family == "bernoulli":
+        assert predicted.max() < 1
+
+
+def test_an_unseen_key_at_zero_n0_is_scored_with_the_pooled_variance():
+    sample = simulate("gaussian", 200, [10], n0=0.5)
+    model = estimator("gaussian", n0=0).fit(sample.X, sample.y)
+    std = model.predict(sample.X[:1].assign(k0="new"), return_std=True)[1]
+    assert_allclose(std, sample.y.std(ddof=1))
+
+
+def test_verbose_reports_each_round(capsys):
+    sample = simulate("poisson", 200, [10, 5])
+    estimator("poisson").fit(sample.X, sample.y)
+    assert not capsys.readouterr().out
+    estimator("poisson", verbose=1).fit(sample.X, sample.y)
+    assert "round 2" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_an_id_passed_as_y_is_refused(numeric):
+    ids = np.arange(60_000)
+    model = estimator("multinomial", categorical_features=[] if numeric else "all")
+    with pytest.raises(ValueError, match="60,000 classes is over the limit of 100,000,000"):
+        model.fit(ids[:, None], ids)
