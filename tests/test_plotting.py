@@ -358,6 +358,16 @@ def test_long_and_unprintable_keys_take_one_line():
     assert labels == [f"{'x' * 19}…{'x' * 19}{end}" for end in "12"] + [r"two\nlines\x00."]
 
 
+@pytest.mark.parametrize(
+    ("keys", "shown"),
+    [(pd.array([10001, None]), "10001"), (pd.to_datetime(["2020-01-31", None]), "2020-01-31")],
+)
+def test_ids_and_dates_beside_a_missing_key(keys, shown):
+    model = ConjugateGaussian(n0=1, categorical_features="all")
+    display = RankingDisplay.from_estimator(model.fit(pd.DataFrame({"id": keys}), [2, 1]))
+    assert [label.get_text() for label in display.ax_.get_yticklabels()] == [shown, "(missing)"]
+
+
 def test_many_levels_make_few_artists():
     rng, n_levels = np.random.default_rng(0), 100_000
     X = pd.DataFrame({"id": np.arange(n_levels), "years": rng.lognormal(0, 2, n_levels)})

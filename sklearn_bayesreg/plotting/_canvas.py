@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 #: Stops matplotlib from reading `$`, `_` or `\` in keys and column names as markup.
 AS_TYPED = {"parse_math": False, "usetex": False}
 _MAX_CHARACTERS = 40
@@ -33,6 +35,10 @@ def as_text(value: Any) -> str:
         return " / ".join(map(as_text, value))
     if value is None or value != value:
         return "(missing)"
+    if isinstance(value, np.datetime64):
+        value = np.datetime_as_string(value, unit="auto")
+    elif isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        value = int(value)  # `summary` gives integer keys as floats if one is missing
     text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
     half = _MAX_CHARACTERS // 2
     return text if len(text) <= _MAX_CHARACTERS else f"{text[: half - 1]}…{text[-half:]}"

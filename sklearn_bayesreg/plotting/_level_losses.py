@@ -47,7 +47,8 @@ class Sample:
         Differences from the fit keep their precision when y is far from zero; losses do not.
         """
         n = self.size.sum()
-        expected = np.array([self.size @ family.divergence(self.fitted, s[None]) for s in shifts])
+        effects = np.broadcast_to(shifts[:, None], (len(shifts), *self.fitted.shape))
+        expected = np.array([self.size @ family.divergence(self.fitted, u) for u in effects])
         return expected / n, (expected - shifts @ self.residual.sum(0)) / n
 
 

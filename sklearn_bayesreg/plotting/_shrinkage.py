@@ -125,8 +125,7 @@ class ShrinkageDisplay:
             ax.set_xscale("log")
             ax.tick_params(axis="x", which="minor", labelbottom=False)
         set_labels(ax, self.size_name, self.value_name)
-        place = "best" if crowding == 1 else "upper right"  # "best" is slow with many points
-        legend = ax.legend(loc=place, title=self._zoom(ax), title_fontsize="small")
+        legend = ax.legend(loc="best", title=self._zoom(ax), title_fontsize="small")
         for handle in legend.legend_handles:
             handle.set(alpha=1, markersize=5)
         self.ax_, self.figure_ = ax, ax.figure

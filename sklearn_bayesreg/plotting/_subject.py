@@ -87,12 +87,12 @@ def _channel(model: Model, class_of_interest: Any) -> tuple[int, Any]:
         return 0, None
     if len(model.classes) < 2:
         raise ValueError("The model saw one class, so it has no shares to plot.")
-    labels = model.classes[-len(model.solution.posterior.prior_mean) :].tolist()
+    labels = model.classes[-len(model.solution.posterior.prior_mean) :]
     if class_of_interest is None:
         return len(labels) - 1, labels[-1]
-    if np.ndim(class_of_interest) or class_of_interest not in labels:
+    if np.ndim(class_of_interest) or class_of_interest not in list(labels):
         raise ValueError(
-            f"class_of_interest must be one of {labels[:20]}; got {class_of_interest!r}."
+            f"class_of_interest must be one of {labels[:20].tolist()}; got {class_of_interest!r}."
         )
-    at = labels.index(class_of_interest)
+    at = list(labels).index(class_of_interest)
     return at, labels[at]
