@@ -39,7 +39,9 @@ html_theme = "pydata_sphinx_theme"
 html_title = project
 html_show_copyright = False
 html_show_sourcelink = False
-html_sidebars = {"index": []}
+html_sidebars = {"index": [], "getting_started": []}
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
 html_theme_options = {"navbar_align": "left"}
 
 #: Labels in the docstrings of methods inherited from scikit-learn, and their pages there.
