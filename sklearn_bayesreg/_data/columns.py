@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import get_pandas, get_polars, is_pandas_index, is_pandas_series
+from narwhals.dependencies import get_pandas, get_polars, get_pyarrow
 
 from .._typing import Array
 from .integers import factorize, representatives
@@ -17,12 +17,21 @@ from .integers import factorize, representatives
 Column: TypeAlias = Any
 
 
+#: Squares of anything larger, summed over rows, would overflow.
+MAX_MAGNITUDE = 1e150
+
+
 def as_column(values: Any) -> Column:
     """Wrap a series of any library; make anything else an array, keeping its values' types."""
-    if is_pandas_index(values):
-        values = values.to_series()
-    if is_pandas_series(values):
+    if isinstance(values, nw.Series):
+        return values
+    pandas, pyarrow = get_pandas(), get_pyarrow()
+    if pandas and isinstance(values, pandas.Index | pandas.api.extensions.ExtensionArray):
+        values = pandas.Series(values)
+    if pandas and isinstance(values, pandas.Series):
         return _unwrap(values)
+    if pyarrow and isinstance(values, pyarrow.Array):
+        values = pyarrow.chunked_array([values])
     series = nw.from_native(values, series_only=True, pass_through=True)
     return series if isinstance(series, nw.Series) else as_array(values)
 
@@ -30,18 +39,34 @@ def as_column(values: Any) -> Column:
 def as_array(values: Any) -> Array:
     """Like `np.asarray`, but a list keeps numbers beside text, and large IDs beside floats."""
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
-        return np.where(values.mask, None, values.data.astype(object))  # type: ignore[call-overload]
-    array = np.asarray(values)
-    if isinstance(values, list | tuple) and (
-        array.dtype.kind in "US" or (array.dtype.kind == "f" and (np.abs(array) >= 2**53).any())
-    ):
-        return np.array(values, dtype=object)
-    return array
+        objects = _boxed(np.asarray(values.data))
+        objects[values.mask] = None
+        return objects
+    if not isinstance(values, list | tuple):
+        return np.asarray(values)
+    first = values[0] if values and isinstance(values[0], list | tuple) else values[:1]
+    if not any(isinstance(value, str) for value in first):  # else the longest text sets the size
+        array = np.asarray(values)
+        kind = array.dtype.kind
+        if kind not in "USm" and not (kind == "f" and (np.abs(array) >= 2**53).any()):
+            return array
+    return np.array(values, dtype=object)
+
+
+def _boxed(array: Array) -> Array:
+    """Like `astype(object)`, which widens short floats and turns nanoseconds into integers."""
+    if array.dtype.kind in "Mm" or (array.dtype.kind == "f" and array.itemsize < 8):
+        return object_array(array.ravel()).reshape(array.shape)
+    return array.astype(object)
 
 
 def _unwrap(series: Any) -> Column:
     """A pandas Series that only wraps a NumPy array is read as that array."""
-    plain = isinstance(series.dtype, np.dtype) or getattr(series.dtype, "storage", "") == "python"
+    dtype = series.dtype
+    sparse_objects = isinstance(dtype, get_pandas().SparseDtype) and dtype.kind == "O"
+    plain = (
+        isinstance(dtype, np.dtype) or sparse_objects or getattr(dtype, "storage", "") == "python"
+    )
     return np.asarray(series.array) if plain else series
 
 
@@ -61,46 +86,70 @@ def holds_keys(column: Column) -> bool:
     """Return whether a column is of strings, categories or objects that are not all numbers."""
     if isinstance(column, nw.Series):
         dtype = column.dtype
+        if dtype == nw.Object:
+            return holds_keys(object_array(column.to_list()))
         return not (dtype.is_numeric() or dtype.is_temporal() or dtype == nw.Boolean)
+    if hasattr(column.dtype, "pyarrow_dtype"):
+        return holds_keys(as_column(get_pyarrow().array(column.array[:0])))
     if isinstance(column, np.ndarray) and column.dtype == object:
-        if isinstance(column[0], str):
-            return True
-        present = [value for value in {type(v): v for v in column}.values() if _says_type(value)]
-        return not present or not all(_is_number(type(value)) for value in present)
+        return _objects_are_keys(column)
     return column.dtype.kind in "OUST"
 
 
-def _says_type(value: Any) -> bool:
-    return _is_number(type(value)) or not is_missing(value)
+def _objects_are_keys(column: Array) -> bool:
+    """Fractions beside text are measurements with a stray "n/a", to be refused as numbers."""
+    sample = column[:: len(column) // 1000 + 1]
+    if set(map(type, sample)) == {str}:
+        return True
+    examples = dict(zip(map(type, column), column, strict=True))
+    types = {kind for kind, value in examples.items() if _is_number(kind) or not is_missing(value)}
+    if types and all(map(_is_number, types)):
+        return False
+    return str not in types or not any(
+        isinstance(value, float | np.floating) and np.isfinite(value) and not value.is_integer()
+        for value in sample
+    )
 
 
 def as_floats(column: Column, name: str, advice: str = "") -> Array:
     """Return a column as float64 with NaN for missing; refuse what is not a number."""
     if isinstance(column, nw.Series):
-        numeric = column.dtype.is_numeric() or column.dtype == nw.Boolean
-        column = (column.cast(nw.Float64) if numeric else column).to_numpy()
-    elif is_pandas_series(column):
+        array = plain_array(column)
+        if array is None and column.implementation.is_polars() and column.dtype.is_numeric():
+            array = column.cast(nw.Float64).to_numpy()
+        elif array is None and (column.dtype.is_integer() or column.dtype == nw.Boolean):
+            array = column.to_numpy()  # Arrow refuses to cast integers that floats would round
+        column = object_array(column.to_list()) if array is None else array
+    elif not isinstance(column, np.ndarray):
         numeric = column.dtype.kind in "biuf"
         column = column.to_numpy(float, na_value=np.nan) if numeric else column.to_numpy(object)
     if column.dtype.kind in "biuf":
         return column.astype(float, copy=False)
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, as in {name}.")
-    if column.dtype == object and all(map(_is_number, set(map(type, column)))):
+    if column.dtype != object or not all(map(_is_number, set(map(type, column)))):
+        for value in column:
+            if not _is_number(type(value)) and not is_missing(value):
+                what = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
+                raise ValueError(f"{name} must be numeric but holds {what}: '{value}'.{advice}")
+        column = object_array([np.nan if is_missing(value) else value for value in column])
+    try:
         return column.astype(float)
-    for value in column:
-        if not _is_number(type(value)) and not is_missing(value):
-            what = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
-            raise ValueError(f"{name} must be numeric but holds {what}: '{value}'.{advice}")
-    return np.array([np.nan if is_missing(value) else value for value in column], dtype=float)
+    except OverflowError:
+        raise ValueError(f"{name} holds a number too large for a float.{advice}") from None
 
 
 def check_finite(values: Array, name: str, advice: str = "") -> Array:
-    """Return the values, unless one is missing or infinite."""
-    finite = np.isfinite(values)
-    if not finite.all():
-        row = int(np.argmin(finite))
+    """Return the values, unless one is missing, infinite or too large to compute with."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.einsum("i,i", values, values) < np.float64(MAX_MAGNITUDE**2):  # the quickest pass
+            return values
+    usable = np.abs(values) <= np.float64(MAX_MAGNITUDE)
+    if not usable.all():
+        row = int(np.argmin(usable))
         cause = "NaN (a missing value)" if np.isnan(values[row]) else "infinity"
+        if np.isfinite(values[row]):
+            cause, advice = f"{values[row]:g}, which is too large to compute with", ""
         raise ValueError(f"{name} contains {cause}, first at row {row}.{advice}")
     return values
 
@@ -118,20 +167,19 @@ def plain_array(column: Column) -> Array | None:
     if isinstance(column, np.ndarray):
         return column
     if isinstance(column, nw.Series):
-        whole = column.dtype.is_integer() and column.dtype not in (nw.Int128, nw.UInt128)
-        if (
-            (whole and not column.null_count())
-            or column.dtype.is_float()
-            or column.dtype in (nw.Datetime, nw.Duration)
-        ):
+        dtype = column.dtype
+        whole = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
+        if (whole and not column.null_count()) or dtype.is_float():
             return column.to_numpy()
-    elif column.dtype.kind == "f" or (column.dtype.kind in "iu" and not column.hasnans):
+        return column.to_numpy() if dtype in (nw.Datetime, nw.Duration) else None
+    if column.dtype.kind == "f" or (column.dtype.kind in "iu" and not column.hasnans):
         return column.to_numpy(getattr(column.dtype, "numpy_dtype", None))
     return None
 
 
 def distinct_values(column: Column) -> tuple[Array, Array]:
     """Return a column's distinct values in their own types, and each row's position there."""
+    column = _simplified(column)
     array = plain_array(column)
     if array is not None and array.dtype.kind in "biufMm" and array.itemsize <= 8:
         bits = array.view(f"i{array.itemsize}")
@@ -143,7 +191,35 @@ def distinct_values(column: Column) -> tuple[Array, Array]:
     rows = representatives(codes, len(distinct))
     if isinstance(column, nw.Series):
         return object_array(column[rows].to_list()), codes
-    return np.asarray(column.array.take(rows).astype(object)), codes
+    if column.dtype != "category":
+        return np.asarray(column.array.take(rows).astype(object)), codes
+    # Any conversion of the column itself would convert all its categories, used or not.
+    used = distinct[distinct >= 0]
+    values, positions = distinct_values(as_column(column.dtype.categories.take(used)))
+    missing = object_array([None] * (len(distinct) - len(used)))
+    return np.concatenate([missing, _boxed(values)[positions]]), codes
+
+
+def _simplified(column: Column) -> Column:
+    """Return Arrow data in narwhals, in a layout that is cheap to group and to index."""
+    if isinstance(column, nw.Series) and column.implementation.is_pyarrow():
+        native = column.to_native()
+    elif hasattr(column.dtype, "pyarrow_dtype"):
+        native = as_column(get_pyarrow().array(column.array)).to_native()
+    else:
+        return column
+    pyarrow = get_pyarrow()
+    if not pyarrow.types.is_dictionary(native.type):
+        return as_column(native.cast("large_string") if native.type == "string_view" else native)
+    if native.type.value_type not in ("string", "large_string", "string_view"):
+        return as_column(pyarrow.chunked_array([c.dictionary_decode() for c in native.chunks]))
+    if sum(len(chunk.dictionary) for chunk in native.chunks) > len(native) * 20:
+        return object_array(native.to_pylist())  # any kernel would read the whole dictionary
+    coded = native.cast(pyarrow.dictionary("int32", "large_string"))
+    # Arrow cannot join dictionaries that hold a null, and a value may be coded twice.
+    if all(len(c.dictionary.unique().drop_null()) == len(c.dictionary) for c in coded.chunks):
+        return as_column(coded)
+    return as_column(coded.cast("large_string"))
 
 
 def number_objects(values: Any) -> tuple[Array, Array]:
@@ -160,9 +236,11 @@ def object_array(values: Any) -> Array:
 
 def _surrogates(column: Column) -> Array:
     """Return integers that are equal only where the values are, by the library's own hashing."""
-    if is_pandas_series(column):
+    if not isinstance(column, nw.Series):
         return column.array.codes if column.dtype == "category" else column.array.factorize()[0]
     native = column.to_native()
+    if column.null_count() == len(column):
+        return np.zeros(len(column), dtype=np.intp)
     if column.implementation.is_polars():
         if column.dtype == nw.Object:
             return number_objects(native.to_list())[1]

@@ -45,22 +45,19 @@ class Vocabulary:
             return cls(values), codes
         try:
             values, codes = distinct_values(column)
-        except TypeError as error:
+            objects = _as_objects(values)
+            if set(map(type, objects)) == {str}:
+                return cls(values.astype(object, copy=False)), codes
+            objects = [key if type(key) is str else _canonical(key, name) for key in objects]
+            values, merged = number_objects(objects)
+        except (TypeError, NotImplementedError) as error:  # Arrow cannot hash nested values
             raise TypeError(
                 f"{name} holds a value that cannot be a key ({error}): "
                 "each key argument must be a string or a number, or else a date or missing."
             ) from error
-        objects = _as_objects(values)
-        kinds = set(map(type, objects))
-        if kinds != {str}:
-            objects = [key if type(key) is str else _canonical(key, name) for key in objects]
-            values, merged = number_objects(objects)
-            codes = merged.take(codes)
-        else:
-            values = values.astype(object, copy=False)
         if all(type(key) is int and key in _INT64 for key in values):
             values = values.astype(np.int64)
-        return cls(values), codes
+        return cls(values), merged.take(codes)
 
     @classmethod
     def union(cls, parts: Sequence[Self]) -> tuple[Self, list[Array]]:
@@ -169,7 +166,7 @@ def _canonical(key: Any, name: str) -> Any:
     if is_missing(key):
         return None
     if isinstance(key, float | np.floating):
-        if abs(key) >= _exact_limit(type(key) if isinstance(key, np.floating) else float):
+        if np.inf > abs(key) >= _exact_limit(type(key) if isinstance(key, np.floating) else float):
             raise ValueError(
                 f"{name} holds the float {key}, which is too large to tell neighbouring IDs "
                 "apart. Keep such keys as integers (Int64 allows missing values) or strings."
@@ -177,7 +174,7 @@ def _canonical(key: Any, name: str) -> Any:
         # Going through the shortest decimal makes float32 0.1 the same key as float64 0.1.
         return int(key) if float(key).is_integer() else float(str(key))
     if isinstance(key, Decimal):
-        return int(key) if key == key.to_integral_value() else float(key)
+        return int(key) if key.is_finite() and key == key.to_integral_value() else float(key)
     if isinstance(key, dt.date | dt.timedelta | np.datetime64 | np.timedelta64):
         return _canonical_time(key)
     if isinstance(key, complex):
@@ -202,7 +199,7 @@ def _canonical_time(key: Any) -> Any:
 def sort_order(keys: Array) -> Array:
     """Return the order that sorts keys: by sort of key, then by value, with missing last."""
     if keys.dtype != object:
-        return np.argsort(keys)
+        return np.argsort(keys, kind="stable")
     values = keys.tolist()
     if set(map(type, values)) != {str}:
         values = [_sort_key(key) for key in values]
@@ -211,4 +208,6 @@ def sort_order(keys: Array) -> Array:
 
 def _sort_key(key: Any) -> tuple[bool, str, Any]:
     kind = _kind(type(key))
+    if kind in ("dates", "durations"):  # Python's own do not compare with nanoseconds
+        key = np.datetime64(key) if kind == "dates" else np.timedelta64(key)
     return key is None, kind, repr(key) if kind.endswith("objects") else key

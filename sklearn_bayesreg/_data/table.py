@@ -6,21 +6,27 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import get_pandas, is_pandas_dataframe
+from narwhals.dependencies import get_pandas, get_polars, get_pyarrow
 from scipy import sparse
 
-from .._typing import Matrix
-from .columns import Column, as_array, as_column, as_floats, check_finite, holds_keys
+from .._typing import Array, Matrix
+from .columns import MAX_MAGNITUDE, Column, as_array, as_column, as_floats, check_finite, holds_keys
 
 _KEY_ADVICE = " If it is a key, name it in categorical_features."
 
 
 def as_frame(values: Any) -> Any:
     """Return a pandas frame as it is, any other eager frame in narwhals, or else None."""
-    if is_pandas_dataframe(values):
-        return values
     if isinstance(values, np.ndarray | list) or sparse.issparse(values):
         return None
+    pandas, polars, pyarrow = get_pandas(), get_polars(), get_pyarrow()
+    if pandas and isinstance(values, pandas.DataFrame):
+        return values
+    if polars and isinstance(values, polars.DataFrame):
+        # Each look at an Enum's dtype copies all its categories.
+        values = values.with_columns(polars.col(polars.Enum).cast(polars.String))
+    if pyarrow and isinstance(values, pyarrow.RecordBatch):
+        values = pyarrow.Table.from_batches([values])
     frame = nw.from_native(values, pass_through=True)
     if isinstance(frame, nw.LazyFrame) or (
         isinstance(frame, nw.DataFrame) and frame.implementation.is_duckdb()
@@ -41,6 +47,8 @@ class Table:
         if self.frame is None:
             self.array = X if sparse.issparse(X) else as_array(X)
         shape = (self.array if self.frame is None else self.frame).shape
+        if len(shape) == 1 and isinstance(X, list) and X and isinstance(X[0], list | tuple):
+            raise ValueError("The rows of X differ in length.")
         if len(shape) != 2:
             raise ValueError(
                 f"Expected a 2D table for X, got {len(shape)}D input instead. Reshape your data: "
@@ -71,7 +79,7 @@ class Table:
 
     def column(self, position: int) -> Column:
         if isinstance(self.frame, nw.DataFrame):
-            return self.frame.get_column(self.frame.columns[position])
+            return self.frame.get_column(str(self.labels[position]))
         if self.frame is not None:
             label = self.labels[position]
             return as_column(
@@ -80,6 +88,10 @@ class Table:
         if self.is_sparse:
             return self.array[:, [position]].toarray()[:, 0]
         return self.array[:, position]
+
+    def floats(self, position: int) -> Array:
+        """Return one numeric column as float64, with NaN for missing."""
+        return as_floats(self.column(position), self.describe(position), _KEY_ADVICE)
 
     def key_positions(self) -> list[int]:
         """Return the columns whose dtype makes them keys."""
@@ -91,10 +103,10 @@ class Table:
         if block is None:
             block = np.empty((self.n_rows, len(positions)), order="F")
             for slot, at in enumerate(positions):
-                block[:, slot] = as_floats(self.column(at), self.describe(at), _KEY_ADVICE)
+                block[:, slot] = self.floats(at)
         stored = block.data if sparse.issparse(block) else block.ravel(order="K")
         with np.errstate(over="ignore", invalid="ignore"):
-            suspect = not np.isfinite(stored @ stored)  # the quickest pass there is
+            suspect = not stored @ stored < MAX_MAGNITUDE**2  # the quickest pass there is
         if suspect:
             self._find_fault(block, positions, allow_missing)
         return block
@@ -108,7 +120,8 @@ class Table:
     def _other_frame_columns(self) -> list[int]:
         if isinstance(self.frame, nw.DataFrame):
             dtypes = self.frame.schema.dtypes()
-            plain = [dtype.is_integer() or dtype.is_float() for dtype in dtypes]
+            wide = (nw.Int128, nw.UInt128)  # NumPy has no such type
+            plain = [(d.is_integer() and d not in wide) or d.is_float() for d in dtypes]
         else:
             plain = [dtype.kind in "biuf" for dtype in self.frame.dtypes]
         return [at for at, is_plain in enumerate(plain) if not is_plain]
@@ -139,7 +152,10 @@ class Table:
         return chosen.to_numpy(float) if all(isinstance(d, np.dtype) for d in dtypes) else None
 
     def _find_fault(self, block: Matrix, positions: Sequence[int], allow_missing: bool) -> None:
-        is_fault = np.isinf if allow_missing else lambda values: ~np.isfinite(values)
+        def is_fault(values: Array) -> Array:
+            sizes = np.abs(values)
+            return sizes > MAX_MAGNITUDE if allow_missing else ~(sizes <= MAX_MAGNITUDE)
+
         if sparse.issparse(block):
             slots = block.indices[is_fault(block.data)]
         else:

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from .._typing import Array
 from .columns import (
+    MAX_MAGNITUDE,
     Column,
     as_amounts,
     as_column,
@@ -18,7 +20,6 @@ from .columns import (
     check_finite,
     distinct_values,
     is_missing,
-    number_objects,
 )
 from .table import Table, as_frame
 from .totals import Totals, check_cells, constant, is_constant, sum_by, times
@@ -128,7 +129,9 @@ def read_measurements(y: Any, weight: Array) -> Observations:
     """Read real-valued targets."""
     column, name = _target_column(y, len(weight))
     values = check_finite(as_floats(column, name), name)
-    return Observations(weight, None, values[:, None], origin=float(np.median(values[:63])))
+    # Rows of no weight may hold any placeholder, so they must not set the origin.
+    first = values[:63] if weight[:63].all() else values[np.flatnonzero(weight)[:63]]
+    return Observations(weight, None, values[:, None], origin=float(np.median(first)))
 
 
 def read_counts(y: Any, weight: Array, exposure: Array | None, exposure_name: str) -> Observations:
@@ -153,7 +156,9 @@ def read_classes(y: Any, weight: Array, binary: bool, classes: Array | None = No
     target = as_column(y) if frame is None else frame
     if len(target.shape) == 2 and target.shape[1] > 1:
         _check_length(target.shape[0], len(weight), "y", "X")
-        values, classes = _read_count_table(target, frame is not None, classes)
+        values, classes = _read_count_table(
+            y if np.ma.isMaskedArray(y) else target, frame is not None, classes
+        )
         size = values @ np.ones(len(classes))
     else:
         column, name = _target_column(y, len(weight), target)
@@ -178,20 +183,18 @@ def read_classes(y: Any, weight: Array, binary: bool, classes: Array | None = No
 def read_labels(column: Column, name: str = "y") -> tuple[Array, Array]:
     """Return the sorted classes, and each row's position among them."""
     found, codes = distinct_values(column)
+    if found.dtype.kind in "OMm" and any(map(is_missing, found)):
+        raise ValueError(f"{name} contains NaN or another missing label.")
     if found.dtype == object:
-        if any(map(is_missing, found)):
-            raise ValueError(f"{name} contains NaN or another missing label.")
         is_text = [isinstance(label, str) for label in found]
         if any(is_text) and not all(is_text):
             raise ValueError(f"Unknown label type: {name} mixes strings with other labels.")
-        found, merged = number_objects(found)  # arrow may code one value twice
-        codes = codes if len(found) == len(merged) else merged.take(codes)
         if not any(is_text) or getattr(column.dtype, "kind", "") == "U":
-            found = np.array(found.tolist())
+            found = np.array([float(x) if isinstance(x, Decimal) else x for x in found])
     if found.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, as in {name}.")
     if found.dtype.kind == "f":
-        if not np.isfinite(found).all():
+        if not (np.abs(found) <= np.float64(MAX_MAGNITUDE)).all():
             check_finite(found[codes], name)
         if (found != np.round(found)).any():
             raise ValueError(
@@ -278,8 +281,7 @@ def _target_column(y: Any, n_rows: int, converted: Any = None) -> tuple[Column, 
             stacklevel=5,
         )
         converted = Table(converted).column(0)
-    column = _one_column(converted, "y")
-    _check_length(len(column), n_rows, "y", "X")
+    column = one_per_row(converted, n_rows, "y")
     name = getattr(y, "name", None)
     return column, f"y ({name!r})" if isinstance(name, str) and name not in ("", "y") else "y"
 
@@ -291,10 +293,16 @@ def _one_column(values: Any, name: str) -> Column:
     return column
 
 
-def _amounts_per_row(values: Any, n_rows: int, name: str, beside: str) -> Array:
-    column = _one_column(np.full(n_rows, values) if np.isscalar(values) else values, name)
+def one_per_row(values: Any, n_rows: int, name: str, beside: str = "X") -> Column:
+    """Return values as a column, which must be as long as `beside`."""
+    column = _one_column(values, name)
     _check_length(len(column), n_rows, name, beside)
-    return as_amounts(column, name)
+    return column
+
+
+def _amounts_per_row(values: Any, n_rows: int, name: str, beside: str) -> Array:
+    values = np.full(n_rows, values) if np.isscalar(values) else values
+    return as_amounts(one_per_row(values, n_rows, name, beside), name)
 
 
 def _check_length(length: int, expected: int, name: str, beside: str) -> None:

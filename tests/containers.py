@@ -1,0 +1,109 @@
+"""The same data as each library holds it, and the four estimators on one small problem."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from sklearn_bayesreg import (
+    ConjugateBernoulli,
+    ConjugateGaussian,
+    ConjugateMultinomial,
+    ConjugatePoisson,
+)
+
+ESTIMATORS = [ConjugateBernoulli, ConjugateMultinomial, ConjugatePoisson, ConjugateGaussian]
+CLASSIFIERS, REGRESSORS = ESTIMATORS[:2], ESTIMATORS[2:]
+each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS)
+
+
+def means(model, X):
+    """The predicted mean of y, or the probability of the second class."""
+    return model.predict_proba(X)[:, 1] if hasattr(model, "predict_proba") else model.predict(X)
+
+
+def with_even_prior(estimator, n0=1, **parameters):
+    mean = [0.5, 0.5] if estimator is ConjugateMultinomial else 0.5
+    return estimator(n0=n0, prior_mean=mean, **parameters)
+
+
+def objects(values):
+    return np.fromiter(values, object, len(values))
+
+
+def masked(values):
+    present = next((value for value in values if value is not None), 0)
+    filled = [present if value is None else value for value in values]
+    return np.ma.array(filled, mask=[value is None for value in values])
+
+
+def arrow(values):
+    too_large = any(isinstance(value, int) and value >= 2**63 for value in values)
+    return pa.array(values, pa.uint64() if too_large else None)
+
+
+def chunked(values, convert=lambda array: array):
+    whole = arrow(values)
+    return pa.chunked_array([convert(whole[:1]), convert(whole[:0]), convert(whole[1:])])
+
+
+def category(values):
+    """Categories in reverse order of appearance."""
+    categories = list(dict.fromkeys(value for value in values if value is not None))[::-1]
+    codes = [-1 if value is None else categories.index(value) for value in values]
+    return pd.Series(pd.Categorical.from_codes(codes, categories))
+
+
+def pandas_arrow(array):
+    return pd.Series(pd.arrays.ArrowExtensionArray(array))
+
+
+def nullable(values):
+    return pd.Series(pd.array(objects(values)))
+
+
+def polars_coded(values, ordered):
+    series = pl.from_arrow(arrow(values))
+    if series.dtype != pl.String:
+        return series
+    categories = ["unused", *series.drop_nulls().unique().sort(descending=True)]
+    return series.cast(pl.Enum(categories) if ordered else pl.Categorical)
+
+
+#: Each turns a list, with None for missing, into a column.
+COLUMNS = {
+    "list": list,
+    "numpy object": objects,
+    "numpy masked": masked,
+    "pandas object": lambda values: pd.Series(values, dtype=object),
+    "pandas nullable": nullable,
+    "pandas category": category,
+    "pandas sparse": lambda values: pd.Series(pd.arrays.SparseArray(objects(values))),
+    "pandas arrow": lambda values: pandas_arrow(chunked(values)),
+    "pandas arrow dictionary": lambda values: pandas_arrow(arrow(values).dictionary_encode()),
+    "polars": lambda values: pl.from_arrow(chunked(values), rechunk=False),
+    "polars categorical": lambda values: polars_coded(values, ordered=False),
+    "polars enum": lambda values: polars_coded(values, ordered=True),
+    "polars object": lambda values: pl.Series(values, dtype=pl.Object),
+    "pyarrow": chunked,
+    "pyarrow dictionary": lambda values: chunked(values, pa.Array.dictionary_encode),
+    "pyarrow batch": arrow,
+}
+
+
+def beside(column, **others):
+    """A table of the column's own library: "key", then the other columns, given as lists."""
+    if isinstance(column, pd.Series):
+        return pd.DataFrame({"key": column, **others})
+    if isinstance(column, pl.Series):
+        return pl.DataFrame({"key": column, **others})
+    if isinstance(column, pa.ChunkedArray):
+        return pa.table({"key": column, **others})
+    if isinstance(column, pa.Array):
+        return pa.record_batch({"key": column, **others})
+    if not others and isinstance(column, np.ndarray):
+        return column[:, None]
+    values = column.tolist() if np.ma.isMaskedArray(column) else column
+    rows = [list(row) for row in zip(values, *others.values(), strict=True)]
+    return rows if isinstance(column, list) else np.array(rows, dtype=object)
