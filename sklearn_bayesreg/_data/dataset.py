@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from .._typing import Array, Matrix
+from . import text
 from .columns import as_amounts
 from .integers import factorize
 from .keys import Vocabulary
@@ -15,6 +16,9 @@ from .levels import Levels
 from .table import Table
 from .targets import Observations
 from .totals import Totals, is_constant
+
+#: A decayed weight below this can move no prediction, and would soon underflow to zero.
+_VANISHED = 1e-100
 
 
 @dataclass(frozen=True)
@@ -28,16 +32,16 @@ class Dataset:
     numeric: Matrix = None
 
     @classmethod
-    def read(cls, table: Table, layout: Layout, observed: Observations | Totals) -> Self:
+    def read(
+        cls, table: Table, layout: Layout, observed: Observations | Totals, is_batch: bool = False
+    ) -> Self:
         """Read X beside its observations, or beside statistics that an engine has summed."""
-        vocabularies, codes = read_keys(table, layout)
+        vocabularies, codes = read_keys(table, layout, is_batch)
         numeric = table.numbers(layout.numeric) if layout.numeric else None
         kept = _informative_rows(observed)
         if kept is not None:
             observed, numeric = observed.take(kept), None if numeric is None else numeric[kept]
-            for at, vocabulary in vocabularies.items():
-                used, codes[at] = factorize(codes[at][kept])
-                vocabularies[at] = Vocabulary(vocabulary.values[used])
+            vocabularies, codes = _keys_of(vocabularies, codes, kept)
         if numeric is None:
             return cls._pooled(vocabularies, codes, observed)
         totals = observed if isinstance(observed, Totals) else observed.totals()
@@ -50,13 +54,20 @@ class Dataset:
             return parts[0]
         vocabularies, codes = {}, {}
         for at in parts[0].vocabularies:
-            vocabularies[at], moved = Vocabulary.union([part.vocabularies[at] for part in parts])
+            vocabularies[at], moved = text.union([part.vocabularies[at] for part in parts])
             recoded = [new.take(part.codes[at]) for new, part in zip(moved, parts, strict=True)]
             codes[at] = np.concatenate(recoded)
         return cls._pooled(vocabularies, codes, Totals.concatenate([p.totals for p in parts]))
 
     def scaled(self, factor: float) -> Self:
-        return replace(self, totals=self.totals.scaled(factor))
+        """Multiply every weight by `factor`, and drop the groups that have all but vanished."""
+        totals = self.totals.scaled(factor)
+        kept = np.flatnonzero(np.minimum(totals.rows, totals.size) > _VANISHED)
+        if len(kept) == len(totals):
+            return replace(self, totals=totals)
+        if not len(kept):
+            raise ValueError(f"factor={factor!r} would leave no data: every weight has vanished.")
+        return type(self)(*_keys_of(self.vocabularies, self.codes, kept), totals.take(kept))
 
     def levels(self, columns: Sequence[int]) -> tuple[Levels, Array]:
         """Return the levels of the term on these key columns, and each group's level."""
@@ -78,11 +89,14 @@ class Dataset:
         return cls(vocabularies, cell_codes, observed.group(cell, len(cells)))
 
 
-def read_keys(table: Table, layout: Layout) -> tuple[dict[int, Vocabulary], dict[int, Array]]:
+def read_keys(
+    table: Table, layout: Layout, is_batch: bool = False
+) -> tuple[dict[int, Vocabulary], dict[int, Array]]:
     """Return each key column's vocabulary and codes."""
+    learn = text.learn_batch if is_batch else Vocabulary.learn
     vocabularies, codes = {}, {}
     for at in layout.key_columns:
-        vocabularies[at], codes[at] = Vocabulary.learn(table.column(at), table.describe(at))
+        vocabularies[at], codes[at] = learn(table.column(at), table.describe(at))
     return vocabularies, codes
 
 
@@ -94,6 +108,17 @@ def read_exposure(table: Table, layout: Layout) -> Array | None:
 
 def describe_exposure(table: Table, layout: Layout) -> str:
     return "" if layout.exposure is None else f"{table.describe(layout.exposure)}, the exposure,"
+
+
+def _keys_of(
+    vocabularies: dict[int, Vocabulary], codes: dict[int, Array], rows: Array
+) -> tuple[dict[int, Vocabulary], dict[int, Array]]:
+    """Return the vocabularies and codes of these rows alone."""
+    kept, recoded = {}, {}
+    for at, vocabulary in vocabularies.items():
+        used, recoded[at] = factorize(codes[at][rows])
+        kept[at] = text.take(vocabulary, used)
+    return kept, recoded
 
 
 def _informative_rows(observed: Observations | Totals) -> Array | None:

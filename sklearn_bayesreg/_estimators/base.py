@@ -8,18 +8,20 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._data.dataset import Dataset, read_exposure
+from .._data.engines import LazyTable, is_lazy
 from .._data.layout import Layout
+from .._data.named import split_named
 from .._data.stream import Stream
 from .._data.table import Table
 from .._data.targets import Observations, read_weights
-from .._data.totals import MAX_CELLS, check_cells, constant
+from .._data.totals import MAX_CELLS, Totals, check_cells, constant
 from .._inference.mixed_posterior import MixedPosterior
 from .._inference.posterior import Posterior, RowForecast, Rows
 from .._typing import Array, Term
 from ..families._regression import RegressionFamily
 from ..regularizer import ConjugateRegularizer
 from .model import Model
-from .parameters import check_count, is_word, resolve_prior
+from .parameters import check_count, is_word, resolve_prior, strengths
 from .stateful import StatefulEstimator
 
 
@@ -56,11 +58,13 @@ class ConjugateModel(StatefulEstimator[Model]):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Keys, numeric columns and any exposure.
-        y : array-like of shape (n_samples,) or (n_samples, n_classes)
+            Keys, numeric columns and any exposure. A lazy frame from Polars, DuckDB, Dask or
+            PySpark is grouped in its own engine, and needs ``y`` to name columns.
+        y : array-like of shape (n_samples,) or (n_samples, n_classes), str or list of str
             Targets. Classifiers also take a table of counts, as a data frame or a float array.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies: weight 3 equals three rows.
+            A name, or a list of count columns, takes them out of the frame ``X``.
+        sample_weight : array-like of shape (n_samples,) or str, default=None
+            Frequencies: weight 3 equals three rows. A name takes them out of ``X``.
         regularizer : ConjugateRegularizer, default=None
             Sets n0, the prior mean or both, in place of the constructor.
 
@@ -84,18 +88,18 @@ class ConjugateModel(StatefulEstimator[Model]):
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The rows to be predicted.
-        y : array-like, default=None
+        y : array-like, str or list of str, default=None
             With y the result is the average on these rows. Without it, it is the posterior
-            expectation of Lemma 1, which needs no test data.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies.
+            expectation of Lemma 1, which needs no test data. It may name columns of ``X``.
+        sample_weight : array-like of shape (n_samples,) or str, default=None
+            Frequencies, or the name of their column.
 
         Returns
         -------
         float
             Lower is better.
         """
-        table = self._table(X)
+        table, y, sample_weight = self._scored(X, y, sample_weight)
         return self._loss(table, self._model.rows(table), y, sample_weight)
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
@@ -105,17 +109,17 @@ class ConjugateModel(StatefulEstimator[Model]):
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The rows to be predicted.
-        y : array-like, default=None
-            Their targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies.
+        y : array-like, str or list of str, default=None
+            Their targets, or the names of those columns of ``X``.
+        sample_weight : array-like of shape (n_samples,) or str, default=None
+            Frequencies, or the name of their column.
 
         Returns
         -------
         float
             The log-likelihood a row. This is neither accuracy nor R².
         """
-        table = self._table(X)
+        table, y, sample_weight = self._scored(X, y, sample_weight)
         rows = self._model.rows(table)
         if rows.numeric is None and rows.levels and all(level.max() < 0 for level in rows.levels):
             warnings.warn(
@@ -146,7 +150,8 @@ class ConjugateModel(StatefulEstimator[Model]):
     @property
     def regularizer_(self) -> ConjugateRegularizer:
         """The prior as a regularizer, which gives the same fit on the same data."""
-        return ConjugateRegularizer(self.n0_, self.prior_mean_)
+        detached = isinstance(self._posterior, MixedPosterior) and self._posterior.detached_slopes
+        return ConjugateRegularizer(self.n0_, self.prior_mean_, detached_slopes=detached)
 
     @property
     def intercept_(self) -> Any:
@@ -182,6 +187,7 @@ class ConjugateModel(StatefulEstimator[Model]):
         regularizer: ConjugateRegularizer | None,
         classes: Array | None = None,
         continuing: bool = False,
+        is_batch: bool = False,
     ) -> tuple[Any, Model, Dataset]:
         """Return X as scikit-learn should see it, an unsolved model, and its data."""
         if y is None:
@@ -189,18 +195,30 @@ class ConjugateModel(StatefulEstimator[Model]):
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
                 "To model the columns of X themselves, use ConjugateDensity."
             )
-        table = super()._table(X) if continuing else Table(X)
-        layout = Layout.resolve(table, self.categorical_features, getattr(self, "exposure", None))
-        observed = self._observe(
-            y, read_weights(sample_weight, table.n_rows), table, layout, classes
-        )
+        read_table = super()._table if continuing else Table
+        statistics: Observations | Totals
+        if is_lazy(X):
+            lazy = LazyTable(X, y, sample_weight)
+            layout = self._layout(lazy)
+            strengths(self.n0, layout.term_names)  # refuse a bad n0 before a long query
+            groups = lazy.group(layout, self._family.has_trials, signed=self._family.quadratic)
+            X, table = groups.X, read_table(groups.X)
+            observed, statistics = groups.read(
+                lambda values, weight: self._observe(values, weight, table, layout, classes)
+            )
+        else:
+            n_features = self.n_features_in_ if continuing else None
+            X, y, sample_weight = split_named(X, y, sample_weight, n_features)
+            table = read_table(X)
+            layout, weight = self._layout(table), read_weights(sample_weight, table.n_rows)
+            observed = statistics = self._observe(y, weight, table, layout, classes)
         prior = resolve_prior(self, regularizer, self._family, layout.term_names, observed.channels)
         if observed.are_labels and prior.dispersion not in (None, 1):
             raise ValueError(
                 "dispersion applies to rows of counts, and y holds labels: a single trial cannot "
                 "be overdispersed."
             )
-        dataset = Dataset.read(table, layout, observed)
+        dataset = Dataset.read(table, layout, statistics, is_batch)
         model = Model(
             family=self._family,
             layout=layout,
@@ -211,6 +229,14 @@ class ConjugateModel(StatefulEstimator[Model]):
             verbose=check_count(self.verbose, "verbose", 0),
         )
         return X, model, dataset
+
+    def _layout(self, table: Table) -> Layout:
+        return Layout.resolve(table, self.categorical_features, getattr(self, "exposure", None))
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Any, Any]:
+        self._fitted()
+        X, y, sample_weight = split_named(X, y, sample_weight, self.n_features_in_)
+        return self._table(X), y, sample_weight
 
     @property
     def _posterior(self) -> Posterior:

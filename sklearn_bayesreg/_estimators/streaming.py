@@ -44,13 +44,13 @@ class StreamingMixin(ConjugateModel):
         Parameters
         ----------
         X : array-like or data frame of shape (n_samples, n_features)
-            As in ``fit``.
-        y : array-like
+            As in ``fit``, a lazy frame included.
+        y : array-like, str or list of str
             As in ``fit``.
         classes : array-like, default=None
             For classifiers, every label that may appear; by default the first batch's.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies.
+        sample_weight : array-like of shape (n_samples,) or str, default=None
+            Frequencies, or the name of their column.
         regularizer : ConjugateRegularizer, default=None
             As in ``fit``. It holds for later batches too.
 
@@ -65,7 +65,9 @@ class StreamingMixin(ConjugateModel):
         classes = declared_classes(classes, known and known.classes)
         if known and regularizer is None:
             regularizer = known.regularizer
-        X, batch, dataset = self._read(X, y, sample_weight, regularizer, classes, known is not None)
+        X, batch, dataset = self._read(
+            X, y, sample_weight, regularizer, classes, known is not None, is_batch=True
+        )
         batch.require_stream()
         if known is None:
             batch.require_data(dataset)
