@@ -60,7 +60,8 @@ def pandas_arrow(array):
 
 
 def nullable(values):
-    return pd.Series(pd.array(objects(values)))
+    unsigned = arrow(values).type == pa.uint64()
+    return pd.Series(pd.array(objects(values), dtype="UInt64" if unsigned else None))
 
 
 def polars_coded(values, ordered):

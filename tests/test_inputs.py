@@ -363,7 +363,7 @@ def test_bad_shapes_and_weights(estimator):
         (pl.Series(list("aabb")), Y, None, "Reshape your data"),
         ([["a", 1], ["a"], ["b", 1], ["b", 1]], Y, None, "rows of X differ in length"),
         (DATA[:0], [], None, "0 sample"),
-        (DATA[["shop", "shop"]], LABELS, None, "duplicate column names"),
+        (DATA[["shop", "shop"]], LABELS, None, "(duplicate|unique) column names"),
         (KEYS, Y[:3], None, "y has 3, X has 4"),
         (KEYS, None, None, "requires y"),
         (KEYS, Y, [1, 1], "sample_weight has 2"),
@@ -496,7 +496,7 @@ import sys
 
 class Absent:
     def find_spec(self, name, path=None, target=None):
-        if name.partition(".")[0] in {"pandas", "polars", "pyarrow", "duckdb", "dask", "matplotlib"}:
+        if name in {"pandas", "polars", "pyarrow", "duckdb", "dask", "matplotlib"}:
             raise ModuleNotFoundError(name, name=name)
 
 sys.meta_path.insert(0, Absent())

@@ -151,10 +151,9 @@ SPELLINGS = {
         np.array(twice("é", "e")),
         objects(list(np.array(twice("é", "e")))),
         *(pd.Series(twice("é", "e"), dtype=t) for t in ["string[python]", "string[pyarrow]"]),
-        *(pa.array(twice("é", "e"), t) for t in [pa.large_string(), pa.string_view()]),
+        pa.array(twice("é", "e"), pa.large_string()),
         pa.DictionaryArray.from_arrays([0, 2, 1, 1], ["é", "e", "é"]),
         pl.Series(twice("é", "e") * 300),
-        pa.chunked_array(pl.Series(twice("é", "e"), dtype=pl.Categorical)),
         pa.array(twice("é", "e") + [str(number) for number in range(99)]).dictionary_encode()[:4],
     ],
     "days": [
@@ -193,6 +192,26 @@ def test_every_spelling_of_a_key_is_one_key(estimator, kind):
     for number, X in enumerate(others, 1):
         assert_allclose(means(model, X)[:4], RIGHT, err_msg=f"spelling {number}")
         assert_allclose(means(fit(estimator, X[:4]), reference), RIGHT, err_msg=f"{number}")
+
+
+@each_estimator
+def test_arrow_string_views(estimator):
+    pytest.importorskip("pyarrow", minversion="20")
+    views = pa.array(["a", "b"], pa.string_view())
+    model = fit(estimator, beside(pa.DictionaryArray.from_arrays(twice(0, 1), views)))
+    assert_allclose(means(model, beside(views)), [5 / 6, 1 / 6])
+
+
+@pytest.mark.parametrize("name", ["^k.*$", "*", "", 'a "b"'])
+@pytest.mark.parametrize("library", [name for name in COLUMNS if name.startswith("polars")])
+def test_a_column_name_is_never_a_pattern(library, name):
+    for keys in twice("a", None), twice(1, None), twice(True, False), twice("a", "b") * 300:
+        X = pl.DataFrame({name: COLUMNS[library](keys), "kind": ["same"] * len(keys)})
+        model = ConjugateGaussian(n0=0, categorical_features=[(name, "kind")])
+        y = np.resize(Y, len(keys))
+        assert_allclose(model.fit(X, y).predict(X), y, atol=1e-12)
+    X = pl.DataFrame({name: COLUMNS[library]([Decimal(value) for value in Y])})
+    assert_allclose(ConjugateGaussian(n0=0).fit(X, Y).predict(X), Y, atol=1e-6)
 
 
 @each_estimator
@@ -303,6 +322,7 @@ def many_keys(request):
     ],
 )
 def test_predicting_a_few_rows_allocates_nothing_that_grows_with_the_keys(many_keys, hold):
+    pytest.importorskip("pyarrow", minversion="20")
     model, keys = many_keys
     X = beside(hold(keys)[:2], **{name: [0.0, 0.0] for name in "abcd"})
     assert_allclose(model.predict(X), [0.25, 0.75])

@@ -63,7 +63,7 @@ def _boxed(array: Array) -> Array:
 def _unwrap(series: Any) -> Column:
     """A pandas Series that only wraps a NumPy array is read as that array."""
     dtype = series.dtype
-    sparse_objects = isinstance(dtype, get_pandas().SparseDtype) and dtype.kind == "O"
+    sparse_objects = isinstance(dtype, get_pandas().SparseDtype) and dtype.kind in "OMm"
     plain = (
         isinstance(dtype, np.dtype) or sparse_objects or getattr(dtype, "storage", "") == "python"
     )
@@ -242,6 +242,7 @@ def _surrogates(column: Column) -> Array:
     if column.null_count() == len(column):
         return np.zeros(len(column), dtype=np.intp)
     if column.implementation.is_polars():
+        native = native.alias("")  # Polars would read a name such as "^a.*$" as a pattern
         if column.dtype == nw.Object:
             return number_objects(native.to_list())[1]
         if column.dtype == nw.String and len(column) > 1000:

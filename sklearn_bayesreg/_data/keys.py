@@ -166,7 +166,8 @@ def _canonical(key: Any, name: str) -> Any:
     if is_missing(key):
         return None
     if isinstance(key, float | np.floating):
-        if np.inf > abs(key) >= _exact_limit(type(key) if isinstance(key, np.floating) else float):
+        limit = _exact_limit(type(key) if isinstance(key, np.floating) else float)
+        if limit <= abs(float(key)) < np.inf:
             raise ValueError(
                 f"{name} holds the float {key}, which is too large to tell neighbouring IDs "
                 "apart. Keep such keys as integers (Int64 allows missing values) or strings."

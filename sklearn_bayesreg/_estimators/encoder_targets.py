@@ -67,7 +67,8 @@ def _count_classes(y: Any) -> int | None:
         return None
     if holds_keys(column):
         return len(distinct_values(column)[0])
-    if not _is_whole(getattr(column, "iloc", column)[:100]):  # usually enough, and much cheaper
+    by_position: Any = getattr(column, "iloc", column)
+    if not _is_whole(by_position[:100]):  # usually enough, and much cheaper
         return None
     distinct = distinct_values(column)[0]
     if not _is_whole(distinct):
