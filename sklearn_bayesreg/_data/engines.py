@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 from typing import Any
 
 import narwhals as nw
@@ -12,7 +10,7 @@ from scipy import sparse
 
 from .._typing import Array
 from .columns import as_floats
-from .faults import Fault, fault_code, number_faults, raise_first
+from .faults import Fault, fault_codes, number_faults, raise_first
 from .layout import Layout
 from .named import Roles, listed_names
 from .table import Table
@@ -99,15 +97,15 @@ class LazyTable(Table):
 
     def _count_labels(self, faults: list[Fault]) -> Groups:
         (target,), features = self.roles.targets, self.roles.features
-        result = self._run([*features, target], {"rows": self._weight()}, faults)
+        result = _run(self.source, [*features, target], {"rows": self._weight()}, faults)
         labels = result.get_column(_alias(target)).alias(self.names[target]).to_native()
         return Groups(self._restore(result, features), _floats(result, "rows"), labels)
 
     def _sum_targets(self, faults: list[Fault], exposure: int | None, origin: float) -> Groups:
         targets, features, weight = self.roles.targets, self.roles.features, self._weight()
-        size = None if exposure is None else _number(exposure)
+        source, size = self.source, None if exposure is None else _number(exposure)
         if len(targets) > 1:
-            size = reduce(add, map(_number, targets))
+            source, size = source.with_columns(trials=_add_up(targets)), nw.col("trials")
 
         def weighted(values: nw.Expr) -> nw.Expr:
             return values if weight is None else values * weight
@@ -120,7 +118,7 @@ class LazyTable(Table):
             # A row of size zero has y zero; some engines refuse to divide by zero.
             rate = y if size is None else y / (size + (size == 0).cast(nw.Float64))
             sums[_alias(at)], sums[_alias(at, "square")] = weighted(y), weighted(y) * rate
-        result = self._run([at for at in features if at != exposure], sums, faults)
+        result = _run(source, [at for at in features if at != exposure], sums, faults)
         total, squares = (
             self._restore(result, targets, prefix)
             if len(targets) > 1
@@ -129,27 +127,6 @@ class LazyTable(Table):
         )
         X = self._restore(result, features)
         return Groups(X, _floats(result, "rows"), total, squares, origin)
-
-    def _run(
-        self, by: Sequence[int], sums: dict[str, nw.Expr | None], faults: list[Fault]
-    ) -> nw.DataFrame[Any]:
-        """Add up each expression, or count rows for None. Faulty rows form groups of their own."""
-        keys = [_alias(at) for at in by]
-        values = {name: value for name, value in sums.items() if value is not None}
-        rows = self.source.with_columns(fault=fault_code(faults), **values)
-        grouped = rows.group_by(*keys, "fault").agg(
-            nw.len().alias("count"), *(nw.col(name).sum() for name in values)
-        )
-        limit = MAX_RESULT // (len(keys) + len(values) + 2)
-        result = grouped.head(limit + 1).collect()
-        if len(result) > limit:
-            raise ValueError(
-                f"The frame has more than {limit:,} distinct rows, which is over the limit of "
-                f"{MAX_RESULT:,} values from a query engine. Every column that y and sample_weight "
-                "do not name is a feature: drop row IDs, and round or bin numeric columns."
-            )
-        raise_first(faults, result["fault"].to_numpy(), result["count"].to_numpy())
-        return result if "rows" in values else result.rename({"count": "rows"})
 
     def _faults(
         self, layout: Layout, exposure: int | None, are_labels: bool, signed: bool
@@ -190,6 +167,30 @@ class LazyTable(Table):
         return result.select(list(names)).rename(names).to_native()
 
 
+def _run(
+    source: nw.LazyFrame[Any], by: list[int], sums: dict[str, nw.Expr | None], faults: list[Fault]
+) -> nw.DataFrame[Any]:
+    """Add up each expression by group. Where `sums["rows"]` is None, rows are counted."""
+    codes = fault_codes(faults)
+    keys = [*map(_alias, by), *codes]
+    values = {name: value for name, value in sums.items() if value is not None}
+    grouped = (
+        source.with_columns(**codes, **values)
+        .group_by(keys)
+        .agg(nw.len().alias("count"), *(nw.col(name).sum() for name in values))
+    )
+    limit = MAX_RESULT // (len(keys) + len(values) + 1)
+    result = grouped.head(limit + 1).collect()
+    if len(result) > limit:
+        raise ValueError(
+            f"The frame has more than {limit:,} distinct rows, which is over the limit of "
+            f"{MAX_RESULT:,} values from a query engine. Every column that y and sample_weight "
+            "do not name is a feature: drop row IDs, and round or bin numeric columns."
+        )
+    raise_first(faults, result, result.get_column("count").to_numpy())
+    return result if "rows" in values else result.rename({"count": "rows"})
+
+
 def _with_plain_names(frame: nw.LazyFrame[Any]) -> nw.LazyFrame[Any]:
     """Rename columns by position: engines parse dots, quotes and patterns within a name."""
     names = frame.collect_schema().names()
@@ -209,6 +210,12 @@ def _alias(at: int, prefix: str = "c") -> str:
 def _number(at: int) -> nw.Expr:
     """As float64 before any arithmetic, which would overflow in a column's own integers."""
     return nw.col(_alias(at)).cast(nw.Float64)
+
+
+def _add_up(columns: Sequence[int]) -> nw.Expr:
+    """In halves, which keeps the expression shallow."""
+    half = len(columns) // 2
+    return _add_up(columns[:half]) + _add_up(columns[half:]) if half else _number(columns[0])
 
 
 def _is_number(dtype: Any) -> bool:

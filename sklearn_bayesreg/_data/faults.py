@@ -1,12 +1,15 @@
 """Bad values in a lazy frame, found row by row in the query that sums the good ones."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 
 from .._typing import Array
+
+#: The most faults that one expression tests: engines overflow their stacks on deep ones.
+_DEPTH = 16
 
 
 class Fault(NamedTuple):
@@ -25,17 +28,28 @@ def number_faults(values: nw.Expr, name: str, is_float: bool, signed: bool) -> l
     return faults
 
 
-def fault_code(faults: Sequence[Fault]) -> nw.Expr:
+def fault_codes(faults: Sequence[Fault]) -> dict[str, nw.Expr]:
+    """Return columns to group by, so that faulty rows form groups of their own."""
+    return {name: _first_fault(some) for name, some in _by_column(faults).items()}
+
+
+def raise_first(faults: Sequence[Fault], groups: nw.DataFrame[Any], counts: Array) -> None:
+    """Refuse the data if any group has a fault. `counts` are the groups' numbers of rows."""
+    for name, some in _by_column(faults).items():
+        codes = groups.get_column(name).to_numpy()
+        if len(codes) and (first := int(codes.min())) < len(some):
+            count = int(counts[codes == first].sum())
+            raise ValueError(f"{some[first].message}, in {count:,} row{'s' * (count > 1)}.")
+
+
+def _by_column(faults: Sequence[Fault]) -> dict[str, Sequence[Fault]]:
+    return {f"fault{at}": faults[at : at + _DEPTH] for at in range(0, len(faults), _DEPTH)}
+
+
+def _first_fault(faults: Sequence[Fault]) -> nw.Expr:
     """Return the position of each row's first fault, or `len(faults)` if it has none."""
     # Plain arithmetic, because Dask shuffles the rows to align the branches of a `when`.
     *earlier, code = ((~fault.rows.fill_null(False)).cast(nw.Int32) for fault in faults)
     for passes in reversed(earlier):
         code = (code + 1) * passes
     return code
-
-
-def raise_first(faults: Sequence[Fault], codes: Array, counts: Array) -> None:
-    """Refuse the data if any group has a fault. `counts` are the groups' numbers of rows."""
-    if len(codes) and (first := int(codes.min())) < len(faults):
-        count = int(counts[codes == first].sum())
-        raise ValueError(f"{faults[first].message}, in {count:,} row{'s' * (count > 1)}.")

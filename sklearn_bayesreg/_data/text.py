@@ -30,9 +30,8 @@ class TextVocabulary(Vocabulary):
 
     @cached_property
     def values(self) -> Array:  # type: ignore[override]
-        values = self.strings.to_numpy().astype(object)
-        values[self.strings.is_null().to_numpy()] = None
-        return values
+        vocabulary, codes = Vocabulary.learn(as_column(self.strings.to_native()), "A key")
+        return vocabulary.values.take(codes)
 
     @cached_property
     def kinds(self) -> frozenset[str]:
@@ -42,9 +41,11 @@ class TextVocabulary(Vocabulary):
 def learn_batch(column: Column, name: str) -> tuple[Vocabulary, Array]:
     """Like `Vocabulary.learn`, for keys that are likely to be pooled with others."""
     if not isinstance(column, np.ndarray):
-        series = nw.from_native(column, series_only=True)
-        if series.dtype == nw.String:
-            return _distinct(series.alias("key"))
+        series = nw.from_native(column, series_only=True).alias("key")
+        if series.implementation.is_polars() and series.dtype == nw.Categorical:
+            series = series.cast(nw.String)
+        if _has_string_categories(column) or series.dtype == nw.String:
+            return _distinct(series)
     return Vocabulary.learn(column, name)
 
 
@@ -61,6 +62,11 @@ def take(vocabulary: Vocabulary, positions: Array) -> Vocabulary:
     if isinstance(vocabulary, TextVocabulary) and len(positions):
         return TextVocabulary(vocabulary.strings[positions])
     return Vocabulary(vocabulary.values[positions])
+
+
+def _has_string_categories(column: Column) -> bool:
+    is_categorical = not isinstance(column, nw.Series) and column.dtype == "category"
+    return is_categorical and column.dtype.categories.inferred_type == "string"
 
 
 def _storage(strings: nw.Series[Any]) -> tuple[Any, ...]:

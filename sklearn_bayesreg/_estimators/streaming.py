@@ -62,7 +62,7 @@ class StreamingMixin(ConjugateModel):
         if classes is not None and not self._family.has_trials:
             raise ValueError(f"{type(self).__name__} takes no classes; pass sample_weight by name.")
         known = self._model if self.__sklearn_is_fitted__() else None
-        classes = declared_classes(classes, known and known.classes)
+        classes = declared_classes(classes, known.classes if known else None)
         if known and regularizer is None:
             regularizer = known.regularizer
         X, batch, dataset = self._read(
