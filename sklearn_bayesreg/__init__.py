@@ -3,7 +3,9 @@
 from . import families
 from ._data.targets import binomial_counts
 from ._estimators.classifiers import ConjugateBernoulli, ConjugateMultinomial
+from ._estimators.density import ConjugateDensity
 from ._estimators.encoder import ConjugateEncoder
+from ._estimators.naive_bayes import ConjugateNB
 from ._estimators.regressors import ConjugateGaussian, ConjugatePoisson
 from .plotting import PriorDisplay, RankingDisplay, ShrinkageDisplay, TheoremDisplay
 from .regularizer import ConjugateRegularizer
@@ -13,9 +15,11 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ConjugateBernoulli",
+    "ConjugateDensity",
     "ConjugateEncoder",
     "ConjugateGaussian",
     "ConjugateMultinomial",
+    "ConjugateNB",
     "ConjugatePoisson",
     "ConjugateRegularizer",
     "PriorDisplay",

@@ -1,7 +1,7 @@
 """Lemma 1 and Theorem 2 of Streeter, "Learning Optimal Linear Regularizers" (ICML 2019)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, NoReturn, Self
 
@@ -27,6 +27,14 @@ class ConjugateRegularizer:
         to the estimator.
     mean : float, sequence of float or None, default=None
         Prior mean of the sufficient statistic. None leaves it to the estimator.
+    variance : float, sequence of float or None, default=None
+        Variance of the pseudo-observations, for the Gaussian of unknown variance only:
+        :class:`~sklearn_bayesreg.families.GaussianMeanVariance`, and the Gaussian columns of
+        :class:`ConjugateDensity` and :class:`ConjugateNB`.
+    detached_slopes : bool, default=False
+        Set on a fitted ``regularizer_`` when the learned prior mean lay so far from the data's
+        that the slopes' pseudo-observations stayed at the pooled mean (for the multinomial, at
+        equal shares). It has no effect without numeric columns.
 
     Examples
     --------
@@ -37,6 +45,8 @@ class ConjugateRegularizer:
 
     n0: float | Mapping[Term, float] | None = None
     mean: Any = None
+    variance: Any = None
+    detached_slopes: bool = field(default=False, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.n0, Mapping):
@@ -46,6 +56,14 @@ class ConjugateRegularizer:
             object.__setattr__(self, "n0", check_strength(self.n0))
         if self.mean is not None:
             object.__setattr__(self, "mean", _frozen_numbers(self.mean, "mean"))
+        if self.variance is not None:
+            object.__setattr__(self, "variance", _frozen_numbers(self.variance, "variance"))
+            if np.min(self.variance) < 0:
+                raise ValueError(f"variance must be at least 0; got {self.variance!r}.")
+
+    def __repr__(self) -> str:
+        variance = "" if self.variance is None else f", variance={self.variance!r}"
+        return f"{type(self).__name__}(n0={self.n0!r}, mean={self.mean!r}{variance})"
 
     @classmethod
     def beta(cls, a: float, b: float) -> Self:
@@ -70,10 +88,15 @@ class ConjugateRegularizer:
 
     @property
     def tau0(self) -> Any:
-        """The pseudo-observations' total, ``n0 × mean``; None until both are set."""
+        """The pseudo-observations' total, ``n0 × mean``; None until both are set.
+
+        With a variance it is their totals of ``z`` and of ``z²``, on the last axis.
+        """
         if self.n0 is None or self.mean is None:
             return None
         mean = np.asarray(self.mean)
+        if self.variance is not None:
+            mean = np.stack(np.broadcast_arrays(mean, mean**2 + self.variance), axis=-1)
         if isinstance(self.n0, Mapping):
             return {term: n0 * mean for term, n0 in self.n0.items()}
         return self.n0 * mean
@@ -86,7 +109,7 @@ class ConjugateRegularizer:
     def expected_loss(self, family: Family | str, theta: ArrayLike) -> Array:
         """Return the expected loss of ``θ`` on new data drawn under this prior."""
         family, theta = get_family(family), np.asarray(theta, dtype=float)
-        return family.linear_loss(theta, 1.0, self._mean(family))
+        return family.mean_loss(theta, self._mean(family))
 
     def update(self, family: Family | str, z: ArrayLike) -> Self:
         """Return the posterior after the observations ``z``, one a row."""
@@ -97,7 +120,8 @@ class ConjugateRegularizer:
         if n == 0:
             return self
         # This form of (tau0 + ΣT) / (n0 + n) also holds at n0 = inf.
-        return type(self)(n0 + n, mean + (family.statistic(data).sum(0) - n * mean) / (n0 + n))
+        mean = family.blend(mean, family.average(data), n / (n0 + n))
+        return type(self)(n0 + n, *(np.moveaxis(mean, -1, 0) if family.has_variance else [mean]))
 
     def _strength(self) -> float:
         if not isinstance(self.n0, float):
@@ -107,6 +131,15 @@ class ConjugateRegularizer:
     def _mean(self, family: Family) -> Array:
         if self.mean is None:
             raise ValueError("This needs a regularizer with a mean.")
+        if family.has_variance:
+            if self.variance is None:
+                raise ValueError(f"{family!r} needs a regularizer with a variance.")
+            return np.stack(np.broadcast_arrays(self.mean, self.variance), axis=-1)
+        if self.variance is not None:
+            raise ValueError(
+                f"A prior variance cannot apply to {family!r}. For the Gaussian of unknown "
+                "variance, use families.GaussianMeanVariance()."
+            )
         mean = np.asarray(self.mean)
         # A posterior at n0 = 0 may sit on the edge of the domain; anything else is a prior's check.
         if not np.isin(mean, family.bounds).any():

@@ -17,12 +17,19 @@ def is_word(value: Any, *words: str) -> bool:
     return isinstance(value, str) and value in words
 
 
-def combine(n0: Any, prior_mean: Any, regularizer: Any) -> tuple[Any, Any]:
+def combine(
+    n0: Any, prior_mean: Any, regularizer: Any, takes_variance: bool = False
+) -> tuple[Any, Any]:
     """Return n0 and the prior mean, each from the one place that sets it."""
     if regularizer is None:
         return n0, prior_mean
     if not isinstance(regularizer, ConjugateRegularizer):
         raise TypeError(f"regularizer must be a ConjugateRegularizer; got {regularizer!r}.")
+    if regularizer.variance is not None and not takes_variance:
+        raise ValueError(
+            "The regularizer's variance cannot apply here: it is for the Gaussian columns of "
+            "ConjugateDensity and ConjugateNB. ConjugateGaussian's noise variance is dispersion."
+        )
     for name, own, passed in (
         ("n0", n0, regularizer.n0),
         ("prior_mean", prior_mean, regularizer.mean),
@@ -80,6 +87,7 @@ def resolve_prior(
         mean=given_mean(prior_mean, family, channels),
         dispersion=None if is_word(dispersion, "auto") else float(dispersion),
         ml=is_word(n0, "ml"),
+        detached_slopes=regularizer is not None and regularizer.detached_slopes,
     )
 
 

@@ -24,11 +24,20 @@ class Family(ABC):
         ``θ`` lies strictly between these, and ``T(z)`` between or on them.
     vector : bool
         Whether ``θ`` and ``T(z)`` are vectors, held on the last axis.
+    binary : bool
+        Whether ``z`` is 0 or 1, so that estimators may threshold their input.
+    has_trials : bool
+        Whether an observation is one of a number of trials.
+    has_variance : bool
+        Whether ``θ`` is ``(mean, variance)``, so that a prior has a variance too.
     """
 
     name: ClassVar[str] = "custom"
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     vector: ClassVar[bool] = False
+    binary: ClassVar[bool] = False
+    has_trials: ClassVar[bool] = False
+    has_variance: ClassVar[bool] = False
 
     @abstractmethod
     def natural(self, theta: Array) -> Array:
@@ -66,6 +75,43 @@ class Family(ABC):
         product = eta * total
         return size * self.log_partition(eta) - (product.sum(-1) if self.vector else product)
 
+    def mean_loss(self, theta: Array, truth: Array) -> Array:
+        """Return the expected loss of ``θ`` on data whose mean parameter is ``truth``."""
+        return self.linear_loss(theta, 1.0, truth)
+
+    def average(self, data: Array) -> Array:
+        """Return the ``θ`` of highest likelihood for observations, one a row."""
+        return self.statistic(data).sum(0) / self.size(data).sum(0).max()
+
+    def blend(self, first: Array, second: Array, share: Array | float) -> Array:
+        """Return the ``θ`` of pooled data, of which the second part is this share."""
+        return (1 - share) * first + share * second
+
+    def log_normalizer(self, n0: Array | float, mean: Array) -> Array:
+        """Return ``log ∫ exp(n0 (η·mean − A(η))) dη``, up to a constant.
+
+        Marginal likelihoods are differences of it. The default is a Laplace approximation.
+        """
+        low, high = self.bounds
+        step = 1e-3 * np.minimum(np.minimum(mean - low, high - mean), 1 + np.abs(mean))
+        precision = (self.natural(mean + step) - self.natural(mean - step)) / (2 * step)
+        return -n0 * self.mean_loss(mean, mean) + np.log(np.maximum(precision, 1e-300) / n0) / 2
+
+    def expected_log_base_measure(self, n0: Array, mean: Array) -> Array:
+        """Return ``E[log h(z)]`` for a new ``z`` under a conjugate distribution.
+
+        The default is exact where ``h`` is constant. Otherwise it is the average over seeded
+        draws at ``θ = mean``.
+        """
+        if type(self).log_base_measure is Family.log_base_measure:
+            return np.zeros(())
+        draws = np.broadcast_to(mean, (max(1_000_000 // mean.size, 10), *mean.shape))
+        return self.log_base_measure(self.sample(draws, np.random.default_rng(0))).mean(0)
+
+    def with_free_variance(self) -> "Family":
+        """Return the family that models a column on its own, with no given noise level."""
+        return self
+
     def check_data(self, z: ArrayLike, theta: Array) -> Array:
         """Return observations, to be set against ``θ``, as floats; refuse impossible ones."""
         data = np.asarray(z, dtype=float)
@@ -79,7 +125,8 @@ class Family(ABC):
         values, (low, high) = np.asarray(mean, dtype=float), self.bounds
         if not np.all((values > low) & (values < high)):
             raise ValueError(
-                f"A {self.name} prior mean must lie strictly between {low} and {high}; got {mean}."
+                f"A {self.name} prior mean must lie strictly between {low} and {high}; "
+                f"got {values}."
             )
         return values
 

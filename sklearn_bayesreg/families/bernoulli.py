@@ -1,7 +1,7 @@
 """The Bernoulli family."""
 
 import numpy as np
-from scipy.special import logit, xlog1py, xlogy
+from scipy.special import betaln, logit, xlog1py, xlogy
 
 from .._typing import Array
 from ._regression import MAX_EXPONENT
@@ -15,6 +15,7 @@ class Bernoulli(TrialsFamily):
     """
 
     name = "bernoulli"
+    binary = True
 
     def natural(self, theta: Array) -> Array:
         return logit(theta)
@@ -24,6 +25,9 @@ class Bernoulli(TrialsFamily):
 
     def linear_loss(self, theta: Array, size: Array | float, total: Array) -> Array:
         return -xlogy(total, theta) - xlog1py(size - total, -theta)
+
+    def log_normalizer(self, n0: Array | float, mean: Array) -> Array:
+        return betaln(n0 * mean, n0 * (1 - mean))
 
     def sample(self, theta: Array, rng: np.random.Generator) -> Array:
         return np.asarray(rng.binomial(1, theta), dtype=float)

@@ -7,6 +7,7 @@ from scipy import stats
 
 from .._typing import Array
 from ._regression import Forecast, RegressionFamily
+from .gaussian_mean_variance import GaussianMeanVariance
 
 
 class Gaussian(RegressionFamily):
@@ -30,6 +31,9 @@ class Gaussian(RegressionFamily):
 
     def sample(self, theta: Array, rng: np.random.Generator) -> Array:
         return np.asarray(rng.normal(theta))
+
+    def with_free_variance(self) -> GaussianMeanVariance:
+        return GaussianMeanVariance()
 
     def inverse_link(self, eta: Array) -> Array:
         return eta

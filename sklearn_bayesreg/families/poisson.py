@@ -32,6 +32,13 @@ class Poisson(RegressionFamily):
     def linear_loss(self, theta: Array, size: Array | float, total: Array) -> Array:
         return size * theta - xlogy(total, theta)
 
+    def log_normalizer(self, n0: Array | float, mean: Array) -> Array:
+        return gammaln(n0 * mean) - n0 * mean * np.log(n0)
+
+    def expected_log_base_measure(self, n0: Array, mean: Array) -> Array:
+        excess = np.broadcast_to(np.maximum(1 / n0, 1e-9), mean.shape)
+        return -_expected_log_factorial(self.interior(mean), excess)
+
     def sample(self, theta: Array, rng: np.random.Generator) -> Array:
         return np.asarray(rng.poisson(theta), dtype=float)
 

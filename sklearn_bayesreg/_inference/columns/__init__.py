@@ -1,0 +1,1 @@
+"""Independent columns in each class: the inference behind densities and naive Bayes."""
