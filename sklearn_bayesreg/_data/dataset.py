@@ -55,6 +55,10 @@ class Dataset:
         vocabularies, codes = {}, {}
         for at in parts[0].vocabularies:
             vocabularies[at], moved = text.union([part.vocabularies[at] for part in parts])
+            if len(parts[0].vocabularies) == 1:  # each key is a group, in the vocabulary's order
+                n_keys = len(vocabularies[at])
+                totals = Totals.add_up([part.totals for part in parts], moved, n_keys)
+                return cls(vocabularies, {at: np.arange(n_keys)}, totals)
             recoded = [new.take(part.codes[at]) for new, part in zip(moved, parts, strict=True)]
             codes[at] = np.concatenate(recoded)
         return cls._pooled(vocabularies, codes, Totals.concatenate([p.totals for p in parts]))

@@ -10,7 +10,7 @@ from .keys import Vocabulary, check_same_kind
 from .totals import MAX_CELLS
 
 #: Waiting batches are pooled once they hold this many times the groups already pooled.
-_BACKLOG = 4
+_BACKLOG = 6
 
 
 @dataclass(frozen=True)

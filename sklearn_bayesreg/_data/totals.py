@@ -137,6 +137,19 @@ class Totals:
         )
 
     @classmethod
+    def add_up(cls, parts: Sequence["Totals"], codes: Sequence[Array], n_groups: int) -> "Totals":
+        """Pool the groups of several parts, each with its own codes."""
+        if not all(part.single_trials for part in parts):
+            return cls.concatenate(parts).group(np.concatenate(codes), n_groups)
+        # Labels have no scatter, and copying them end to end would cost as much as adding them.
+        check_cells(n_groups, "levels", parts[0].channels)
+        size, total = np.zeros(n_groups), np.zeros((parts[0].channels, n_groups))
+        for part, groups in zip(parts, codes, strict=True):
+            for into, values in zip([size, *total], [part.size, *part.total.T], strict=True):
+                np.add.at(into, groups, values)
+        return cls(size, size, np.ascontiguousarray(total.T), single_trials=True)
+
+    @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         origin, single_trials = parts[0].origin, all(part.single_trials for part in parts)
         rows = np.concatenate([part.rows for part in parts])
