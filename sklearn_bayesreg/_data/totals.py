@@ -119,7 +119,7 @@ class Totals:
         )
 
     def relabelled(self, positions: Array, n_classes: int, vector: bool) -> Self:
-        """Move class counts to new positions. Without `vector`, the channel is the second of two."""
+        """Move class counts to new positions. Without `vector`, the channel is the second class."""
         if not vector:
             return (
                 self if positions[0] == 0 else replace(self, total=self.size[:, None] - self.total)
