@@ -102,3 +102,15 @@ def test_a_key_with_no_effect_reaches_infinity_beside_another():
     both, alone = (estimator("gaussian", n0="ml").fit(x, y) for x in (X, X[["k0"]]))
     assert both.n0_ == {"k0": pytest.approx(alone.n0_, rel=1e-5), "copy": np.inf}
     assert_allclose(both.predict(X), alone.predict(X[["k0"]]), atol=1e-5)
+
+
+def test_sleepstudy_with_an_unpenalised_slope_matches_lme4():
+    d = data("lme4", "sleepstudy")
+    model = estimator(
+        "gaussian", n0={"Subject": "ml", "slopes": 0}, categorical_features=["Subject"]
+    )
+    model.fit(d[["Subject", "Days"]], d.Reaction)
+    variances = [model.dispersion_ / model.n0_["Subject"], model.dispersion_]
+    assert_allclose(
+        [*variances, model.intercept_, *model.coef_], [1296.87, 954.53, 251.405, 10.467], 1e-4
+    )

@@ -196,8 +196,9 @@ def distinct_values(column: Column) -> tuple[Array, Array]:
     # Any conversion of the column itself would convert all its categories, used or not.
     used = distinct[distinct >= 0]
     values, positions = distinct_values(as_column(column.dtype.categories.take(used)))
-    missing = object_array([None] * (len(distinct) - len(used)))
-    return np.concatenate([missing, _boxed(values)[positions]]), codes
+    if len(used) == len(distinct):
+        return values[positions], codes
+    return np.concatenate([[None], _boxed(values)[positions]]), codes
 
 
 def _simplified(column: Column) -> Column:

@@ -65,6 +65,8 @@ def factorize(values: Array) -> tuple[Array, Array]:
         return values, values
     low, high = int(values.min()), int(values.max())
     if high - low > 2 * len(values) + 1024:
+        if (high - low).bit_length() + len(values).bit_length() < 64:
+            return _factorize_packed(values, low)
         ordered = np.sort(values)
         distinct = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
         return distinct, IntegerIndex(distinct).find(values)
@@ -75,6 +77,19 @@ def factorize(values: Array) -> tuple[Array, Array]:
     if len(distinct) == len(present):
         return distinct + low, offsets
     return distinct + low, (np.cumsum(present) - 1).take(offsets)
+
+
+def _factorize_packed(values: Array, low: int) -> tuple[Array, Array]:
+    """Sort the values with their row numbers in the low bits: a quick `argsort`, and no table."""
+    bits = len(values).bit_length()
+    packed = (values - low) << bits
+    packed |= np.arange(len(values))
+    packed.sort()
+    ordered, codes = packed >> bits, np.empty(len(values), dtype=np.intp)
+    is_first = np.concatenate([[True], ordered[1:] != ordered[:-1]])
+    packed &= (1 << bits) - 1
+    codes[packed] = np.cumsum(is_first) - 1
+    return ordered[is_first] + low, codes
 
 
 def representatives(codes: Array, n_groups: int) -> Array:

@@ -45,6 +45,8 @@ class Vocabulary:
             return cls(values), codes
         try:
             values, codes = distinct_values(column)
+            if (integers := _integers(values)) is not None:
+                return cls(integers), codes
             objects = _as_objects(values)
             if set(map(type, objects)) == {str}:
                 return cls(values.astype(object, copy=False)), codes

@@ -1,7 +1,9 @@
 """Numeric columns, centred and divided by their range without being rewritten."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -15,6 +17,8 @@ from .totals import is_constant
 _FENCE = 10.0
 #: The bulk leaves out this much data at each end, or a tenth of the data if that is less.
 _TAIL = 5.0
+#: Nothing is an outlier unless this many tails' worth of rows differ from the commonest value.
+_SUPPORT = 4
 
 
 @dataclass(frozen=True)
@@ -28,18 +32,25 @@ class Scaling:
     def learn(cls, X: Matrix, rows: Array, size: Array) -> Self:
         """`rows` counts the rows for trimming, and `size` weighs them for the mean."""
         low, high = _extremes(X)
-        centre = np.ascontiguousarray(size) @ X / size.sum()
-        tail = min(_TAIL, rows.sum() / 10)
-        suspects = _suspect_columns(X, rows, low, high, tail)
-        columns = sparse.csc_array(X[:, suspects]) if sparse.issparse(X) and len(suspects) else None
-        for slot, at in enumerate(suspects):
-            values = X[:, at] if columns is None else columns[:, [slot]].toarray()[:, 0]
-            (bottom,), (top,) = _bulk(values[:, None], rows, tail)
+        all_rows, all_size = rows.sum(), size.sum()
+        centre = np.ascontiguousarray(size) @ X / all_size
+        tail = min(_TAIL, all_rows / 10)
+        find = _sparse_suspects if sparse.issparse(X) else _dense_suspects
+        for at, common, others, values in find(X, rows, low, high, tail):
+            counts, sizes = rows[others], size[others]
+            if len(others) < len(rows):
+                values = np.append(values, common)
+                counts = np.append(counts, max(all_rows - counts.sum(), 0))
+                sizes = np.append(sizes, max(all_size - sizes.sum(), 0))
+            (bottom,), (top,) = _bulk(values[:, None], counts, tail)
             margin = _FENCE * (top - bottom)
             kept = (values >= bottom - margin) & (values <= top + margin)
-            if margin > 0 and not kept.all():
+            if kept.all():
+                continue
+            commonest = np.bincount(np.unique(values, return_inverse=True)[1], counts).max()
+            if all_rows - commonest > _SUPPORT * tail and margin > 0:
                 low[at], high[at] = values[kept].min(), values[kept].max()
-                centre[at] = size[kept] @ values[kept] / size[kept].sum()
+                centre[at] = sizes[kept] @ values[kept] / sizes[kept].sum()
         span = high - low
         varies = span > 4 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
         return cls(centre, np.divide(1, span, out=np.zeros(span.shape), where=varies))
@@ -74,28 +85,41 @@ def _bulk(values: Array, rows: Array, tail: float) -> tuple[Array, Array]:
     return bottom, top
 
 
-def _suspect_columns(X: Matrix, rows: Array, low: Array, high: Array, tail: float) -> Array:
-    """Cheaply rule out most columns: those whose bulk is surely wide enough, or is one value."""
-    if sparse.issparse(X):
-        weights = np.repeat(rows, np.diff(X.indptr))
-        far = np.abs(X.data) * (_FENCE + 1) >= np.maximum(high, -low)[X.indices]
-        stored = np.bincount(X.indices, weights, X.shape[1])
-        n_far = np.bincount(X.indices, weights * far, X.shape[1])
-        has_zeros = rows.sum() - stored > 2 * tail
-        return np.flatnonzero(
-            (stored > tail)
-            & ~(has_zeros & (n_far > 2 * tail))
-            & (n_far > 0)
-            & ((n_far < stored) | ~has_zeros)
-        )
+def _dense_suspects(
+    X: Array, rows: Array, low: Array, high: Array, tail: float
+) -> Iterator[tuple[int, float, Array, Array]]:
+    """Yield columns that may hold outliers: position, a common value, other rows, their values.
+
+    A sample's bulk lies within the whole's, so it clears most columns.
+    """
     step = max(len(X) // 128, 1)
     if rows[::step].sum() <= 2 * tail:
         step = 1
     bottom, top = _bulk(X[::step], rows[::step], tail)
     margin = _FENCE * (top - bottom)
-    suspects = np.flatnonzero((low < bottom - margin) | (high > top + margin))
-    # An indicator has no bulk to speak of, and nothing between its two values.
-    return suspects[[((X[:, at] > low[at]) & (X[:, at] < high[at])).any() for at in suspects]]
+    for at in np.flatnonzero((low < bottom - margin) | (high > top + margin)):
+        others = np.flatnonzero(X[:, at] != bottom[at])
+        yield at, bottom[at], others, X[others, at]
+
+
+def _sparse_suspects(
+    X: Matrix, rows: Array, low: Array, high: Array, tail: float
+) -> Iterator[tuple[int, float, Array, Array]]:
+    """Like `_dense_suspects`. Many zeros and many large values clear a column."""
+    rows = np.ascontiguousarray(rows)
+
+    def count(entries: Array) -> Array:
+        return rows @ sparse.csr_array((entries.astype(float), X.indices, X.indptr), X.shape)
+
+    stored, large = count(X.data != 0), (np.maximum(high, -low) / _FENCE).take(X.indices)
+    n_large = count(X.data >= large)
+    if low.min() < 0:
+        n_large = np.maximum(n_large, count(X.data <= -large))
+    cleared = (rows.sum() - stored > tail) & (n_large > tail)
+    suspects = np.flatnonzero((stored > _SUPPORT * tail) & ~cleared)
+    columns = sparse.csc_array(X[:, suspects])
+    for at, (start, stop) in zip(suspects, pairwise(columns.indptr), strict=True):
+        yield at, 0.0, columns.indices[start:stop], columns.data[start:stop]
 
 
 class ScaledColumns:
@@ -149,7 +173,8 @@ class ScaledColumns:
         product = product.toarray() if sparse.issparse(product) else product
         return (product - np.outer(self.centre, np.ones(self.n_rows) @ left)) * self.scale[:, None]
 
-    def gram(self, weights: Array) -> Array:
+    def gram(self, weights: Array, weighted_sums: Array) -> Array:
+        """Return the weighted Gram matrix, given `transpose(weights)`."""
         if sparse.issparse(self.X):
             raw = (self.X.T @ (self.X * weights[:, None]).tocsr()).toarray()
         elif is_constant(weights):
@@ -159,9 +184,9 @@ class ScaledColumns:
             for rows in gen_batches(self.n_rows, max(2**17 // self.width, 512)):
                 part = self.X[rows] * roots[rows, None]
                 raw += part.T @ part
-        sums = np.ascontiguousarray(weights) @ self.X
-        shift = np.outer(sums - weights.sum() * self.centre / 2, self.centre)
-        return (raw - shift - shift.T) * np.outer(self.scale, self.scale)
+        centre = self.centre * self.scale
+        shift = np.outer(weighted_sums + weights.sum() * centre / 2, centre)
+        return raw * np.outer(self.scale, self.scale) - shift - shift.T
 
     def kernel(self, variances: Array) -> Array:
         """Return the rows' covariances when the slopes are independent with these variances."""

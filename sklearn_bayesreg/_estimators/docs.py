@@ -9,7 +9,7 @@ n0 : float, dict, "auto" or "ml", default="auto"
         Prior strength, in observations (trials, or units of exposure): a number from 0 to
         ``inf`` for every term, or a dict by term, whose missing terms are learned. ``"auto"``
         learns it for held-out loss, and stays finite with few groups. ``"ml"`` is plain marginal
-        likelihood, as textbooks and lme4 report it.
+        likelihood, as textbooks and lme4 report it; it may also stand in the dict.
     categorical_features : "from_dtype", "all" or list, default="from_dtype"
         Which columns are keys: those of strings, categories and other objects; all; or a list
         of names or positions, where a tuple is one joint key. The other columns are numeric.

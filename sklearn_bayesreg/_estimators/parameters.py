@@ -54,10 +54,25 @@ def strengths(n0: Any, terms: Sequence[Term]) -> tuple[float | None, ...]:
         if unknown:
             raise ValueError(f"n0 names {unknown}, but the model's terms are {list(terms)}.")
         by_term = [n0.get(term, "auto") for term in terms]
-        return tuple(None if is_word(value, "auto") else check_strength(value) for value in by_term)
+        return tuple(
+            None if is_word(value, "auto", "ml") else check_strength(value) for value in by_term
+        )
     if not isinstance(n0, Real):
         raise ValueError(f"n0 must be 'auto', 'ml', a number or a dict by term; got {n0!r}.")
     return (check_strength(n0),) * len(terms)
+
+
+def _asks_ml(n0: Any) -> bool:
+    words = {
+        value
+        for value in (n0.values() if isinstance(n0, Mapping) else [n0])
+        if isinstance(value, str)
+    }
+    if words >= {"auto", "ml"}:
+        raise ValueError(
+            f"All learned terms are learned together, by 'auto' or by 'ml'; got {n0!r}."
+        )
+    return "ml" in words
 
 
 def given_mean(prior_mean: Any, family: Family, channels: int) -> Array | None:
@@ -86,7 +101,7 @@ def resolve_prior(
         n0=strengths(n0, terms),
         mean=given_mean(prior_mean, family, channels),
         dispersion=None if is_word(dispersion, "auto") else float(dispersion),
-        ml=is_word(n0, "ml"),
+        ml=_asks_ml(n0),
         detached_slopes=regularizer is not None and regularizer.detached_slopes,
     )
 

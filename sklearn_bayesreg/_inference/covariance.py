@@ -10,12 +10,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from .._typing import Array, Matrix
 from .cg import conjugate_gradient
-from .design import Blocks, Gram
+from .design import Blocks
+from .gram import Gram, with_data
 
 #: A level hangs on a parent if it passes on more than this share. Never a simple fraction,
 #: so that rounding cannot tip a tie.
@@ -23,18 +23,11 @@ _DOMINANT = 0.6180339
 
 
 class Covariance:
-    def __init__(
-        self,
-        blocks: Blocks,
-        gram: Gram,
-        precision: Array,
-        wide_diagonal: Array,
-        previous: Self | None,
-    ) -> None:
-        """`precision` is the prior's, and `wide_diagonal` the data's for any wide slopes."""
+    def __init__(self, blocks: Blocks, gram: Gram, precision: Array, previous: Self | None) -> None:
+        """`precision` is the prior's. A `previous` covariance speeds up the work."""
         self.blocks, self.precision = blocks, precision
-        self.wide_variance = 1 / (wide_diagonal + precision[blocks.intercept + 1 :])
-        self.pivots, self.factor = _incomplete_factor(blocks, gram.large, precision)
+        self.wide_variance = 1 / (gram.wide_diagonal + precision[blocks.intercept + 1 :])
+        self.pivots, self.factor = _incomplete_factor(blocks, gram, precision[: blocks.n_large])
         core = gram.core + np.diag(precision[blocks.core] + 1e-13 * gram.core.diagonal())
         # How the large keys' levels move when a core coefficient does.
         if self.factor is None:
@@ -55,9 +48,10 @@ class Covariance:
         result[end:] = gradient[end:] * self.wide_variance
         return result
 
-    def variances(self, given_intercept: bool = False) -> Array:
-        # The intercept is last in a triangular factor, so the last column is all its doubt.
-        loadings = self.loadings[:, :-1] if given_intercept else self.loadings
+    def variances(self, n_known: int = 0) -> Array:
+        """Return the coefficients' variances, given the values of the core's last `n_known`."""
+        # The core's factor is triangular, so its last columns carry all the doubt about those.
+        loadings = self.loadings[:, : self.loadings.shape[1] - n_known]
         result = np.einsum("ij,ij->i", loadings, loadings)
         result[: self.blocks.n_large] += self.large_variance
         return np.concatenate([result, self.wide_variance])
@@ -66,14 +60,17 @@ class Covariance:
     def large_variance(self) -> Array:
         if self.factor is None:
             return 1 / self.pivots
-        factor = self.factor
-        squares = sparse.csr_array((factor.data**2, factor.indices, factor.indptr), factor.shape)
-        return squares @ (1 / self.pivots)
+        return 1 / self.pivots + with_data(self.factor, self.factor.data**2) @ (1 / self.pivots)
+
+    @cached_property
+    def _transposed(self) -> Matrix:
+        return self.factor.T
 
     def _solve_large(self, target: Array) -> Array:
         if self.factor is None:
             return target / self.pivots[:, None]
-        result = self.factor @ (self.factor.T @ target / self.pivots[:, None])
+        result = (target + self._transposed @ target) / self.pivots[:, None]
+        result += self.factor @ result
         # Raising one key and lowering another meets only the priors, which the factor misses.
         starts = [block.start for block in self.blocks.large]
         variance = 1 / np.add.reduceat(self.precision[: len(target)], starts)[:, None]
@@ -85,10 +82,13 @@ class Covariance:
 
     def _respond(self, gram: Gram, core_diagonal: Array, response: Array) -> tuple[Array, Array]:
         """Solve the large keys' block, accurately against the little that is left of the core."""
-        precision = self.precision[: self.blocks.n_large, None]
+        diagonal, below = (
+            (gram.diagonal + self.precision[: self.blocks.n_large])[:, None],
+            gram.links.T,
+        )
 
         def apply(vectors: Array) -> Array:
-            return gram.large @ vectors + precision * vectors
+            return diagonal * vectors + gram.links @ vectors + below @ vectors
 
         residual, last = gram.cross - apply(response), np.inf
         while True:
@@ -101,46 +101,39 @@ class Covariance:
             response, residual = response + change * scale, rest * scale
 
 
-def _incomplete_factor(blocks: Blocks, gram: Matrix, precision: Array) -> tuple[Array, Matrix]:
-    """Return pivots d and a unit triangle U with inverse ≈ `U diag(1 / d) Uᵀ`; U is None if I.
+def _incomplete_factor(blocks: Blocks, gram: Gram, precision: Array) -> tuple[Array, Matrix]:
+    """Return pivots d and U above the diagonal, or None: the inverse is `(I + U) / d (I + U)ᵀ`.
 
     Eliminating a key takes information from the later ones. Each later level keeps the least
     that any one earlier key leaves it, and passes on only that share. Unlike incomplete
     Cholesky, this cannot turn a pivot negative.
     """
-    n_large, data = blocks.n_large, gram.diagonal()
-    information, passed_on = data.copy(), []
+    if len(blocks.large) < 2:
+        return gram.diagonal + precision, None
+    links, lengths = gram.links, np.diff(gram.links.indptr)
+    information, shares = gram.diagonal.copy(), np.empty(links.nnz)
     for block in blocks.large[:-1]:
-        links = gram[block, block.stop :]
-        row = np.repeat(np.arange(block.start, block.stop), np.diff(links.indptr))
-        kept = links.data * (information / np.maximum(data, 1e-300))[row]
-        share = kept / (information + precision[:n_large])[row]
-        left = np.bincount(links.indices, kept * (1 - share), n_large - block.stop)
-        np.minimum(information[block.stop :], left, out=information[block.stop :])
-        parts = -share, links.indices + block.stop, links.indptr
-        passed_on.append(sparse.csr_array(parts, (links.shape[0], n_large)))
-    pivots = information + precision[:n_large]
-    if not passed_on:
-        return pivots, None
-    last = sparse.csr_array((n_large - blocks.large[-1].start, n_large))
-    path = sparse.vstack([*passed_on, last], format="csr")
-    factor = sparse.eye_array(n_large, format="csr") + path
+        entries = slice(links.indptr[block.start], links.indptr[block.stop])
+        own, later = information[block], information[block.stop :]
+        kept = np.repeat(own / np.maximum(gram.diagonal[block], 1e-300), lengths[block])
+        kept *= links.data[entries]
+        share = np.divide(
+            kept, np.repeat(own + precision[block], lengths[block]), out=shares[entries]
+        )
+        kept *= 1 - share
+        left = np.bincount(links.indices[entries], kept, blocks.n_large)
+        np.minimum(later, left[block.stop :], out=later)
+    pivots = information + precision
+    factor = path = with_data(links, np.negative(shares, out=shares))
     if len(blocks.large) > 2:
         # Longer paths are followed only up to parents, which keeps the factor as sparse as X.
-        parents = _parent_links(path, information / pivots)
-        for _ in blocks.large[2:]:
-            path = path @ parents
-            if not path.nnz:
-                break
+        is_parent = -path.data > np.repeat(_DOMINANT * information / pivots, lengths)
+        is_parent[: links.indptr[blocks.large[0].stop]] = False  # no path leads to the first key
+        parents = with_data(links, path.data * is_parent).copy()
+        parents.eliminate_zeros()
+        while parents.nnz and (path := path @ parents).nnz:
             factor = factor + path
     return pivots, factor
-
-
-def _parent_links(links: Matrix, credibility: Array) -> Matrix:
-    parents = links.copy()
-    parents.data *= -parents.data > _DOMINANT * np.repeat(credibility, np.diff(links.indptr))
-    parents.eliminate_zeros()
-    return parents
 
 
 def _inverse_root(matrix: Array) -> Array:

@@ -106,15 +106,6 @@ def _is_wide(numeric: ScaledColumns, n_levels: int, channels: int) -> bool:
     return not numeric.is_filled
 
 
-@dataclass(frozen=True)
-class Gram:
-    """The parts of `Xᵀ diag(weights) X`, wide slopes aside."""
-
-    large: Matrix
-    cross: Array
-    core: Array
-
-
 class Design:
     """Products with the model matrix. A fixed intercept is a column of zeros."""
 
@@ -133,48 +124,26 @@ class Design:
     def apply(self, coefficients: Array) -> Array:
         """Return η for each row, given a column of coefficients a channel."""
         blocks = self.blocks
-        eta = coefficients[blocks.intercept] * self.has_intercept
-        if self.one_hot is not None:
-            eta = eta + self.one_hot @ coefficients[: blocks.n_levels]
-        if self.numeric:
-            eta = eta + self.numeric.apply(coefficients[blocks.slopes])
-        return np.broadcast_to(eta, (self.n_rows, coefficients.shape[1]))
+        if self.one_hot is None:
+            assert self.numeric is not None
+            eta = self.numeric.apply(coefficients[blocks.slopes])
+        else:
+            eta = self.one_hot @ coefficients[: blocks.n_levels]
+            if self.numeric:
+                eta += self.numeric.apply(coefficients[blocks.slopes])
+        eta += coefficients[blocks.intercept] * self.has_intercept
+        return eta
 
     def transpose(self, residuals: Array) -> Array:
         blocks = self.blocks
         result = np.empty((blocks.size, residuals.shape[1]))
         result[blocks.intercept] = np.einsum("ik->k", residuals) * self.has_intercept
         if self.one_hot is not None:
-            result[: blocks.n_levels] = self._by_level @ residuals
+            result[: blocks.n_levels] = self._transposed @ residuals
         if self.numeric:
             result[blocks.slopes] = self.numeric.transpose(residuals)
         return result
 
-    def gram(self, weights: Array) -> Gram:
-        blocks = self.blocks
-        n_large, n_levels = blocks.n_large, blocks.n_levels
-        n_small = n_levels - n_large
-        last = self.transpose(np.ascontiguousarray(weights)[:, None])[: blocks.intercept + 1, 0]
-        columns = np.zeros((blocks.intercept + 1, blocks.intercept + 1 - n_large))
-        large = sparse.csr_array((0, 0))
-        narrow = None if blocks.wide else self.numeric
-        if self.one_hot is not None:
-            by_level = self._by_level
-            parts = weights.take(by_level.indices), by_level.indices, by_level.indptr
-            weighted = sparse.csr_array(parts, by_level.shape)
-            large = weighted @ self.one_hot
-            if n_small:
-                columns[:n_levels, :n_small] = large[n_large:].toarray().T
-                large = large[:n_large, :n_large]
-            if narrow:
-                columns[:n_levels, n_small:-1] = narrow.transpose(weighted.T).T
-        if narrow:
-            columns[blocks.slopes, n_small:-1] = narrow.gram(weights)
-        columns[:, -1] = last * self.has_intercept
-        core = np.triu(columns[n_large:])
-        return Gram(large, columns[:n_large], core + np.triu(core, 1).T)
-
     @cached_property
-    def _by_level(self) -> Matrix:
-        assert self.one_hot is not None
-        return self.one_hot.T.tocsr()
+    def _transposed(self) -> Matrix:
+        return self.one_hot.T

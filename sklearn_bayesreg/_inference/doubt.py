@@ -13,6 +13,7 @@ from .._data.scaling import ScaledColumns
 from .._typing import Array, Matrix
 from .covariance import Covariance
 from .design import Blocks, Design
+from .gram import with_data
 
 #: A level's tie to another is kept if it carries this share of the level's variance.
 _STRONG_TIE = 0.0031416
@@ -41,10 +42,11 @@ class Doubt:
         )
         ties = None
         if covariance.factor is not None:
-            ties = covariance.factor.copy()
-            ties.data *= covariance.pivots[ties.indices] ** -0.5
-            ties.data *= ties.data**2 > _STRONG_TIE * np.repeat(own[large], np.diff(ties.indptr))
-            ties.eliminate_zeros()
+            factor, errors = covariance.factor, covariance.pivots**-0.5
+            strengths = factor.data * errors.take(factor.indices)
+            strengths *= strengths**2 > np.repeat(_STRONG_TIE * own[large], np.diff(factor.indptr))
+            # Adding also drops the zeros.
+            ties = with_data(factor, strengths) + sparse.diags_array(errors, format="csr")
             ties.resize((blocks.n_levels, blocks.n_levels))
             own[: blocks.n_levels] -= (ties**2).sum(1)
             ties *= np.sqrt(dispersion)
@@ -76,8 +78,8 @@ class Doubt:
         for rows, _, loaded in self._batches(design):
             result[rows] = loaded @ shared
         if keys is not None:
-            own = keys.data * np.sqrt(self.own[keys.indices]), keys.indices, keys.indptr
-            result += _draw_sparse(sparse.csr_array(own, keys.shape), n_samples, rng)
+            own = with_data(keys, keys.data * np.sqrt(self.own[keys.indices]))
+            result += _draw_sparse(own, n_samples, rng)
         if keys is not None and self.ties is not None:
             result += _draw_sparse(keys @ self.ties, n_samples, rng)
         if design.numeric and blocks.wide:

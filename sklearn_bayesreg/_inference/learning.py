@@ -78,15 +78,20 @@ class Learner:
         exact = self.prior.ml and self.family.quadratic
         chosen = np.flatnonzero(learned)
         limits = np.log([terms.floor[chosen], _CEILING * terms.centre[chosen]])
-        radius, last_step, gain = np.full(len(chosen), _MAX_STEP), np.zeros(len(chosen)), np.inf
+        step = slope = np.zeros(len(chosen))
+        radius, gain = np.full(len(chosen), _MAX_STEP), np.inf
         for round_number in range(1, MAX_ROUNDS + 1):
             # The coefficients need be no more exact than n0 is so far.
             nats = 1e-12 if self.prior.ml else max(min(gain / 100, 1e-4 * len(terms.owner)), 1e-3)
             objective.minimize(nats * self.dispersion)
             objective.factorize()
-            last_dispersion = self.dispersion
+            last_dispersion, last_slope = self.dispersion, slope
             slope, information = self._derivatives(chosen)
             self.report(f"round {round_number}: n0 {terms.n0}, dispersion {self.dispersion:.6g}")
+            # Where the last step passed the maximum, go back no further than the secant's root.
+            passed = (slope * last_slope < 0) & (step * last_slope > 0)
+            back = np.abs(step * slope / np.where(passed, slope - last_slope, 1))
+            radius = np.where(passed, back, np.maximum(radius, 0.05) * 4).clip(1e-9, _MAX_STEP)
             n0 = terms.n0.copy()
             low, high = np.clip(limits - np.log(n0[chosen]), -radius, radius)
             step = _bounded_step(slope, information, low, high)
@@ -100,10 +105,6 @@ class Learner:
             if settled and steady:
                 self._record_doubt(chosen, information)
                 return True
-            # A step that undoes much of the last one has overshot.
-            overshot = step * last_step < -0.5 * last_step**2
-            radius = np.where(overshot, np.abs(step) / 2, radius * 1.5).clip(1e-7, _MAX_STEP)
-            last_step = step
         return False
 
     def at_infinity(self) -> Array:
@@ -114,8 +115,8 @@ class Learner:
         precision = np.column_stack([c.precision for c in self.objective.covariances])
         return np.clip(1 - precision * variances, 0, 1)
 
-    def variances(self, given_intercept: bool = False) -> Array:
-        return np.column_stack([c.variances(given_intercept) for c in self.objective.covariances])
+    def variances(self, n_known: int = 0) -> Array:
+        return np.column_stack([c.variances(n_known) for c in self.objective.covariances])
 
     def update_dispersion(self, variances: Array, profile: bool) -> None:
         """Estimate the dispersion; `profile` asks for the Gaussian's likeliest value."""
@@ -142,7 +143,7 @@ class Learner:
         """Return the slope in log n0 of the log marginal likelihood, and its information."""
         objective, terms, family = self.objective, self.terms, self.family
         point, blocks = objective.point, objective.design.blocks
-        variances = self.variances(given_intercept=self.prior.ml and objective.free)
+        variances = self.variances(self._n_fixed_effects())
         self.update_dispersion(variances, profile=True)
         dispersion, channels = self.dispersion, variances.shape[1]
         credibility = self.credibilities(variances) * terms.informative[:, None]
@@ -177,6 +178,14 @@ class Learner:
         information = _positive(information, diagonal)
         pull, curvature = self.prior.hyperprior(terms.n0[chosen], terms.centre[chosen])
         return slope + pull, information + np.diag(curvature)
+
+    def _n_fixed_effects(self) -> int:
+        """Plain likelihood maximises over the intercept and unpenalised slopes, as lme4 does."""
+        design = self.objective.design
+        if not (self.prior.ml and self.objective.free):
+            return 0
+        unpenalised = design.numeric and not design.blocks.wide and self.prior.n0[-1] == 0
+        return 1 + (design.numeric.width if design.numeric and unpenalised else 0)
 
     def _record_doubt(self, chosen: Array, information: Array) -> None:
         values, vectors = np.linalg.eigh(information)

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from .._data.scaling import ScaledColumns
 from .._typing import Array
 from .design import MAX_DENSE_SIDE
 from .doubt import Doubt
+from .gram import with_data
 from .objective import Objective
 
 _FEW_ROWS = 500
@@ -73,7 +73,7 @@ def _from_messages(numeric: ScaledColumns, weights: Array, precision: Array, swe
         shares = (precision + np.bincount(columns, messages, len(ones))).take(columns)
         shares -= messages
         np.divide(squares, np.maximum(shares, precision.min(), out=shares), out=shares)
-        cavity = sparse.csr_array((shares, X.indices, X.indptr), X.shape) @ ones
+        cavity = with_data(X, shares) @ ones
         if sweep < sweeps - 1:
             rest = np.repeat(noise + cavity * (1 + 1e-12), lengths)
             rest -= shares

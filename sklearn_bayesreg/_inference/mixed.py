@@ -171,9 +171,9 @@ def _describe_terms(
 
 def _slope_data(objective: Objective) -> float:
     """Return the mean of Σ size × x² over the scaled columns that vary."""
-    gram, wide_diagonal = objective.gram(0)
+    gram = objective.gram(0)
     blocks, numeric = objective.design.blocks, objective.design.numeric
     assert numeric is not None
-    diagonal = wide_diagonal if blocks.wide else gram.core.diagonal()[-1 - numeric.width : -1]
+    diagonal = gram.wide_diagonal if blocks.wide else gram.core.diagonal()[-1 - numeric.width : -1]
     variance = objective.family.variance(objective.point.prior_mean)[0]
     return float(diagonal[numeric.scale > 0].mean() / variance)

@@ -79,7 +79,8 @@ class MixedPosterior(Posterior):
             slopes=coefficients[blocks.slopes] * (scaling.inverse_range[:, None] if scaling else 0),
             doubts=doubts,
             unseen_variance=unseen_variance[: len(blocks.keys)],
-            prior_weights=1 - learner.credibilities(variances).mean(1),
+            prior_weights=(1 - learner.credibilities(variances).mean(1))
+            * terms.spread(n0 > 0, 1)[:, 0],
             term_penalties=terms.sums(point.divergences()),
             detached_slopes=not point.tied,
         )

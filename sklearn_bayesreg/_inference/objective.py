@@ -9,7 +9,8 @@ from .._typing import Array
 from ..families._regression import RegressionFamily
 from .cg import conjugate_gradient
 from .covariance import Covariance
-from .design import Design, Gram
+from .design import Design
+from .gram import Gram, GramBuilder
 
 MAX_NEWTON_STEPS = 200
 #: A level moves at most this far in one step, so that one outlier cannot stall all the others.
@@ -113,7 +114,8 @@ class Objective:
         self.steps = 0
         #: Progress that stalls this near the minimum has met rounding error.
         self.rounding = 0.0
-        self._first_gram: tuple[Gram, Array] | None = None
+        self._first_gram: Gram | None = None
+        self._builder = GramBuilder(design)
 
     def move(self, coefficients: Array, anchor: Array | None = None) -> None:
         anchor = self.point.anchor if anchor is None else anchor
@@ -125,9 +127,8 @@ class Objective:
         previous = self.covariances or [None] * precision.shape[1]
         self.covariances = []
         for channel, last in enumerate(previous):
-            gram, wide_diagonal = self.gram(channel)
             own = np.ascontiguousarray(precision[:, channel])
-            self.covariances.append(Covariance(self.design.blocks, gram, own, wide_diagonal, last))
+            self.covariances.append(Covariance(self.design.blocks, self.gram(channel), own, last))
 
     def precondition(self, gradient: Array) -> Array:
         columns = [
@@ -168,9 +169,7 @@ class Objective:
             step, products = self.solve(-gradient, accuracy)
             self.steps += 1
             if not self._advance(step, gradient):
-                return bool(
-                    energy <= max(self.rounding, 100 * tolerance)
-                )  # rounding hides what is left
+                return bool(energy <= max(self.rounding, 100 * tolerance))
             if self.free:
                 self._follow_intercept(accuracy)
                 self._check_drift()
@@ -239,21 +238,12 @@ class Objective:
         coefficients[at] = 0
         self.move(coefficients, point.anchor + gap - fraction * response[at])
 
-    def gram(self, channel: int) -> tuple[Gram, Array]:
-        """Return the likelihood's Hessian in one channel, and its diagonal for any wide slopes."""
-        point = self.point
-        # Until the point moves, or always for a quadratic loss, the rows weigh as they did at first.
-        if self.family.quadratic or not self.steps:
-            if self._first_gram is None:
-                self._first_gram = self._weighted_gram(self.totals.size)
-            gram, wide_diagonal = self._first_gram
-            if self.family.quadratic:
-                return gram, wide_diagonal
-            v = self.family.variance(point.prior_mean)[channel]
-            return Gram(gram.large * v, gram.cross * v, gram.core * v), wide_diagonal * v
-        self._first_gram = None
-        return self._weighted_gram(point.weights(channel))
-
-    def _weighted_gram(self, weights: Array) -> tuple[Gram, Array]:
-        wide = self.design.numeric if self.design.blocks.wide else None
-        return self.design.gram(weights), wide.column_squares(weights) if wide else np.empty(0)
+    def gram(self, channel: int) -> Gram:
+        """Return the likelihood's Hessian in one channel."""
+        if self.steps and not self.family.quadratic:
+            self._first_gram = None
+            return self._builder.build(self.point.weights(channel))
+        # Until the point moves, and always for a quadratic loss, rows weigh as much as their size.
+        self._first_gram = self._first_gram or self._builder.build(self.totals.size)
+        variance = self.family.variance(self.point.prior_mean)[channel]
+        return self._first_gram if variance == 1 else self._first_gram.scaled(variance)

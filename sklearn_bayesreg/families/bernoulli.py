@@ -34,7 +34,8 @@ class Bernoulli(TrialsFamily):
 
     def inverse_link(self, eta: Array) -> Array:
         # NumPy's vectorised exp is several times faster than SciPy's expit.
-        odds_against = np.exp(-np.maximum(eta, -MAX_EXPONENT))
+        odds_against = np.maximum(eta, -MAX_EXPONENT)
+        np.exp(np.negative(odds_against, out=odds_against), out=odds_against)
         odds_against += 1
         return np.reciprocal(odds_against, out=odds_against)
 

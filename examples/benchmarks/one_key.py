@@ -1,0 +1,47 @@
+"""One key of 100,000 Zipf-distributed levels in 2 million rows, beside TargetEncoder.
+
+python examples/benchmarks/one_key.py
+"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from measure import compare
+from scipy import stats
+from sklearn.preprocessing import TargetEncoder
+from synthetic import FAMILIES, as_text, estimator, outcomes, zipf_keys
+
+TARGET_TYPES = {"bernoulli": "binary", "multinomial": "multiclass"}
+
+
+def main():
+    rng = np.random.default_rng(0)
+    keys = zipf_keys(2_000_000, 100_000, rng)
+    eta, text = rng.normal(0, 0.5, 100_000)[keys], pd.Series(as_text(keys), dtype="str")
+    columns = {"integer": pd.Series(keys), "string": text, "category": text.astype("category")}
+    for family in FAMILIES:
+        y = outcomes(family, eta, rng)
+        for kind, column in columns.items():
+            X, ours = column.to_frame("key"), estimator(family, categorical_features="all")
+            peer = TargetEncoder(target_type=TARGET_TYPES.get(family, "continuous"))
+            goal = 10 if family == "bernoulli" else 5
+            fits = partial(ours.fit, X, y), partial(peer.fit, X, y)
+            compare(f"{family}, {kind}: fit", *fits, goal, memory=True)
+            predict = getattr(ours, "predict_proba", ours.predict)
+            predictions = partial(predict, X), partial(peer.transform, X)
+            compare(f"{family}, {kind}: predict", *predictions, 4, memory=True)
+
+    X, y = columns["integer"].to_frame("key"), outcomes("bernoulli", eta, rng)
+    model = estimator("bernoulli", n0=10, prior_mean=0.4, categorical_features="all").fit(X, y)
+    a, b = 4 + np.bincount(keys, y)[keys], 6 + np.bincount(keys, 1 - y)[keys]
+    compare(
+        "intervals, beside scipy.stats.beta.ppf",
+        partial(model.predict_interval, X),
+        partial(stats.beta.ppf, [[0.05], [0.95]], a, b),
+        goal=10,
+    )
+
+
+if __name__ == "__main__":
+    main()

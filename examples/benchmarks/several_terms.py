@@ -1,0 +1,107 @@
+"""Fits of several terms, learning n0 included, beside GPBoost and scikit-learn.
+
+python examples/benchmarks/several_terms.py [keys] [classes] [numeric] [growth]
+"""
+
+import resource
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+import pandas as pd
+from measure import compare, peak_megabytes, seconds
+from sklearn import linear_model
+from sklearn.model_selection import GridSearchCV
+from synthetic import estimator, numeric_problem, outcomes
+
+
+def crossed(family, n_rows, levels, n_numeric):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(n_rows, n_numeric))).add_prefix("x")
+    eta = X.to_numpy() @ rng.normal(0, 0.2, n_numeric)
+    for count in levels:
+        codes = rng.integers(count, size=n_rows)
+        X[f"key{count}"] = pd.Categorical.from_codes(codes, np.arange(count))
+        eta += rng.normal(0, 0.4, count)[codes]
+    return X, outcomes(family, eta, rng)
+
+
+def on_tasks(names, fit_peer, goal):
+    from real_tasks import TASKS
+
+    for name in names:
+        task = TASKS[name]()
+        data = task.X_train, task.y_train
+        fits = partial(estimator(task.family).fit, *data), partial(fit_peer, task.family, *data)
+        compare(name, *fits, goal)
+
+
+def keys():
+    from peers import fit_gpboost
+
+    for family in "gaussian", "bernoulli", "poisson":
+        X, y = crossed(family, 200_000, [20_000, 4_000, 50], 5)
+        fits = partial(estimator(family).fit, X, y), partial(fit_gpboost, family, X, y)
+        compare(f"{family}, 3 keys and 5 numbers", *fits, goal=5)
+    on_tasks(["flights", "lecturers"], fit_gpboost, goal=5)
+
+
+def classes():
+    from peers import fit_sklearn_cv
+
+    on_tasks(["grades", "pet_breeds"], fit_sklearn_cv, goal=10)
+
+
+def numeric():
+    """Given n0, the peers get the same penalty and a tolerance as tight as ours."""
+    rng = np.random.default_rng(0)
+    logistic_cv = linear_model.LogisticRegressionCV(
+        scoring="neg_log_loss", l1_ratios=(0,), use_legacy_attributes=False
+    )
+    grid = GridSearchCV(linear_model.PoissonRegressor(), {"alpha": np.logspace(-6, 0, 10)})
+    for kind, shape in {"dense": (100_000, 100, None), "sparse": (50_000, 50_000, 50)}.items():
+        X, eta = numeric_problem(*shape, rng)
+        alpha = 10 * (np.ptp(X, axis=0).mean() ** 2 if kind == "dense" else 1)
+        tight = {"tol": 1e-8, "max_iter": 10_000}
+        peers = {
+            "bernoulli": (logistic_cv, linear_model.LogisticRegression(C=4 / alpha, **tight)),
+            "poisson": (grid, linear_model.PoissonRegressor(alpha=alpha / len(eta), **tight)),
+            "gaussian": (linear_model.RidgeCV(), linear_model.Ridge(alpha, **tight)),
+        }
+        for family, (search, single) in peers.items():
+            y = outcomes(family, eta, rng)
+            if (kind, family) != ("sparse", "gaussian"):  # RidgeCV would need a 20 GB matrix
+                fits = partial(estimator(family).fit, X, y), partial(search.fit, X, y)
+                compare(f"{family}, {kind}, n0 learned", *fits, 2 if family == "gaussian" else 3)
+            fits = partial(estimator(family, n0=10).fit, X, y), partial(single.fit, X, y)
+            compare(f"{family}, {kind}, n0 given", *fits)
+
+
+def cost(family, n_rows):
+    """Seconds, allocated megabytes, and the peak gigabytes of this whole process."""
+    X, y = crossed(family, n_rows, [n_rows // 10, n_rows // 100], 0)
+    fit = partial(estimator(family).fit, X, y)
+    peak = peak_megabytes(fit)
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return seconds(fit, repeats=2), peak, resident
+
+
+def growth():
+    for family in "gaussian", "bernoulli", "poisson":
+        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+            costs = list(pool.map(cost, [family] * 3, [100_000, 1_000_000, 10_000_000]))
+        (time, memory, resident), growths = costs[-1], np.divide(costs[1:], costs[:-1]).round(1)
+        print(
+            f"{family}, 10 million rows: {time:.1f} s, {memory:.0f} MB, process {resident:.1f} GB"
+            f" (goal 4); each tenfold step takes {growths[:, 0]} times the time (goal 15)"
+            f" and {growths[:, 1]} times the memory (goal 12)",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (keys, classes, numeric, growth)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,86 @@
+"""`Xᵀ diag(weights) X` for the model matrix, in the parts that the covariance needs."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+
+from .._data.integers import factorize
+from .._typing import Array, Matrix
+from .design import Design
+
+
+@dataclass(frozen=True)
+class Gram:
+    #: The large keys' block: its diagonal, and the sparse part above it.
+    diagonal: Array
+    links: Matrix
+    #: Large keys by core, and the core's own block.
+    cross: Array
+    core: Array
+    wide_diagonal: Array
+
+    def scaled(self, factor: float) -> "Gram":
+        return Gram(**{name: part * factor for name, part in vars(self).items()})
+
+
+class GramBuilder:
+    """Works out once which pairs of levels meet, so that each new set of weights is one pass."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, blocks = design, design.blocks
+        n_large = blocks.n_large
+        self.pairs: list[tuple[Array, Array]] = []
+        self.pattern = sparse.csr_array((n_large, n_large))
+        if design.one_hot is None:
+            return
+        levels = design.one_hot.indices.reshape(design.n_rows, -1)
+        columns = [(levels[:, blocks.keys.index(block)], block) for block in blocks.large]
+        entries, slots = [], []
+        for (first, _), (second, block) in combinations(columns, 2):
+            width = np.int64(block.stop - block.start)
+            distinct, slot = factorize(first * width + (second - block.start))
+            row, column = np.divmod(distinct, width)
+            entries.append(row * n_large + column + block.start)
+            slots.append(slot.astype(np.uint16) if len(distinct) <= 2**16 else slot)
+        if entries:
+            ordered = np.sort(np.concatenate(entries), kind="stable")  # merges the sorted runs
+            self.pairs = [(s, ordered.searchsorted(e)) for s, e in zip(slots, entries, strict=True)]
+            row, column = (part.astype(levels.dtype) for part in np.divmod(ordered, n_large))
+            self.pattern = sparse.csr_array((np.ones(len(row)), (row, column)), self.pattern.shape)
+        self.small = design.one_hot[:, n_large:].T.tocsr() if blocks.n_levels > n_large else None
+
+    def build(self, weights: Array) -> Gram:
+        design, blocks, numeric = self.design, self.design.blocks, self.design.numeric
+        n_large, n_levels, end = blocks.n_large, blocks.n_levels, blocks.intercept + 1
+        n_small, stored = n_levels - n_large, np.ascontiguousarray(weights)
+        sums = design.transpose(stored[:, None])[:, 0]
+        columns = np.zeros((end, end - n_large))
+        columns[:, -1] = sums[:end] * design.has_intercept
+        if n_small:
+            weighted = with_data(self.small, stored.take(self.small.indices))
+            columns[:n_levels, :n_small] = (weighted @ design.one_hot).toarray().T
+        if numeric and not blocks.wide:
+            columns[blocks.slopes, n_small:-1] = numeric.gram(weights, sums[blocks.slopes])
+        if numeric and not blocks.wide and n_levels:
+            weighted = with_data(design.one_hot, np.repeat(stored, len(blocks.keys)))
+            columns[:n_levels, n_small:-1] = numeric.transpose(weighted).T
+        links = np.empty(self.pattern.nnz)
+        for slots, places in self.pairs:
+            links[places] = np.bincount(slots, stored, len(places))
+        core = np.triu(columns[n_large:])
+        return Gram(
+            diagonal=sums[:n_large],
+            links=with_data(self.pattern, links),
+            cross=columns[:n_large],
+            core=core + np.triu(core, 1).T,
+            wide_diagonal=numeric.column_squares(stored)
+            if numeric and blocks.wide
+            else np.empty(0),
+        )
+
+
+def with_data(pattern: Matrix, data: Array) -> Matrix:
+    """Return a CSR matrix with another's pattern, which the two then share."""
+    return sparse.csr_array((data, pattern.indices, pattern.indptr), pattern.shape)
