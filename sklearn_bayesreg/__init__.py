@@ -7,6 +7,7 @@ from ._estimators.density import ConjugateDensity
 from ._estimators.encoder import ConjugateEncoder
 from ._estimators.naive_bayes import ConjugateNB
 from ._estimators.regressors import ConjugateGaussian, ConjugatePoisson
+from .persistence import load, save
 from .plotting import PriorDisplay, RankingDisplay, ShrinkageDisplay, TheoremDisplay
 from .regularizer import ConjugateRegularizer
 from .tuning import TuneRegSearchCV, learn_linear_regularizer
@@ -30,4 +31,6 @@ __all__ = [
     "binomial_counts",
     "families",
     "learn_linear_regularizer",
+    "load",
+    "save",
 ]

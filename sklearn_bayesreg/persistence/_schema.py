@@ -1,0 +1,168 @@
+"""The names that a file uses, and the classes and attributes that they stand for.
+
+Users hold files with these names, so a name on the left never changes. To rename a class or an
+attribute, change only the right. To add or drop a field, raise `VERSION`, make `load` convert the
+earlier record, and add files of the new version to tests/saved beside the old ones.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from sklearn import model_selection as splitters
+
+from .. import families
+from .._data.column_groups import ColumnGroup
+from .._data.column_totals import ColumnTotals
+from .._data.column_values import Values
+from .._data.dataset import Dataset
+from .._data.keys import Vocabulary
+from .._data.layout import Layout
+from .._data.levels import Levels
+from .._data.row_sample import RowSample
+from .._data.scaling import Scaling
+from .._data.stream import Stream
+from .._data.totals import Totals
+from .._estimators.classifiers import ConjugateBernoulli, ConjugateMultinomial
+from .._estimators.column_model import ColumnModel, ColumnSettings
+from .._estimators.density import ConjugateDensity
+from .._estimators.encoder import ConjugateEncoder
+from .._estimators.encodings import Encodings
+from .._estimators.model import Model, Solution
+from .._estimators.naive_bayes import ConjugateNB
+from .._estimators.regressors import ConjugateGaussian, ConjugatePoisson
+from .._inference.columns.base import ColumnPrior
+from .._inference.design import Blocks
+from .._inference.doubt import Doubt
+from .._inference.level_posterior import LevelPosterior
+from .._inference.mixed_posterior import MixedPosterior
+from .._inference.prior import Prior
+from ..regularizer import ConjugateRegularizer
+
+FORMAT = "sklearn_bayesreg"
+VERSION = 1
+
+
+class Record:
+    """A class that is rebuilt by passing its saved attributes to its constructor.
+
+    `fields` lists the names in the file, with `name=attribute` where the two differ. `getters`
+    supply the arguments that are not simply the attribute.
+    """
+
+    def __init__(self, cls: type, fields: str = "", **getters: Callable[[Any], Any]) -> None:
+        self.cls, self.getters = cls, getters
+        pairs = (field.split("=") for field in fields.split())
+        self.attributes = {pair[0]: pair[-1] for pair in pairs}
+
+    def fields(self, value: Any) -> dict[str, Any]:
+        return {
+            field: self.getters[name](value) if name in self.getters else getattr(value, name)
+            for field, name in self.attributes.items()
+        }
+
+    def build(self, fields: dict[str, Any]) -> Any:
+        if fields.keys() != self.attributes.keys():
+            raise ValueError(f"a record has the fields {[*fields]}, not {[*self.attributes]}")
+        return self.cls(**{self.attributes[field]: value for field, value in fields.items()})
+
+
+def _pooled(stream: Stream) -> tuple[Dataset]:
+    """Waiting batches repeat their keys, and may hold them in a frame library's own series."""
+    return (stream.dataset,)
+
+
+def _folds(repeated: Any) -> int:
+    return repeated.get_n_splits() // repeated.n_repeats
+
+
+_MODEL = "n0 prior_mean categorical_features dispersion verbose"
+_POSTERIOR = "family n0 prior_mean dispersion"
+_FOLDS = "n_splits shuffle random_state"
+_REPEATS = "n_splits n_repeats random_state"
+_SHUFFLES = "n_splits test_size train_size random_state"
+
+RECORDS = {
+    # Estimators, with their parameters
+    "bernoulli_estimator": Record(ConjugateBernoulli, _MODEL),
+    "multinomial_estimator": Record(ConjugateMultinomial, _MODEL),
+    "poisson_estimator": Record(ConjugatePoisson, f"{_MODEL} exposure"),
+    "gaussian_estimator": Record(ConjugateGaussian, _MODEL),
+    "density_estimator": Record(ConjugateDensity, "family n0 prior_mean binarize"),
+    "naive_bayes_estimator": Record(ConjugateNB, "family n0 prior_mean calibrate binarize"),
+    "encoder_estimator": Record(
+        ConjugateEncoder,
+        "family n0 prior_mean categorical_features exposure extra_columns cv random_state",
+    ),
+    # Families and priors
+    "bernoulli": Record(families.Bernoulli),
+    "multinomial": Record(families.Multinomial),
+    "poisson": Record(families.Poisson),
+    "gaussian": Record(families.Gaussian),
+    "gaussian_mean_variance": Record(families.GaussianMeanVariance),
+    "regularizer": Record(ConjugateRegularizer, "n0 mean variance detached_slopes"),
+    "prior": Record(Prior, "n0 mean dispersion ml repulsion detached_slopes"),
+    # Keys and their statistics
+    "layout": Record(Layout, "terms numeric exposure"),
+    "vocabulary": Record(Vocabulary, "keys=values"),
+    "levels": Record(Levels, "widths stages"),
+    "totals": Record(Totals, "rows size total scatter origin single_trials"),
+    "groups": Record(Dataset, "vocabularies codes totals numeric"),
+    "stream": Record(Stream, "parts", parts=_pooled),
+    # The state of the four estimators
+    "model": Record(
+        Model, "family layout prior regularizer classes stream solution=solved verbose"
+    ),
+    "solution": Record(Solution, "vocabularies levels by_level posterior n0"),
+    "one_key_posterior": Record(
+        LevelPosterior,
+        f"{_POSTERIOR} means size log_n0_variance mean_variance noise_doubt unseen_strength keyed",
+    ),
+    "several_terms_posterior": Record(
+        MixedPosterior,
+        f"{_POSTERIOR} blocks scaling baseline effects slopes covariances=doubts unseen_variance "
+        "prior_weights term_penalties detached_slopes",
+    ),
+    "blocks": Record(Blocks, "keys large slopes intercept wide"),
+    "scaling": Record(Scaling, "centre inverse_range"),
+    "covariance": Record(Doubt, "loadings ties own wide_scale"),
+    # The state of a density or of naive Bayes
+    "column_model": Record(ColumnModel, "settings classes class_size totals sample n_rows"),
+    "column_settings": Record(ColumnSettings, "groups priors binarize calibrate regularizer"),
+    "column_group": Record(ColumnGroup, "term family positions categorical"),
+    "column_prior": Record(ColumnPrior, "n0 mean variance ml"),
+    "column_totals": Record(ColumnTotals, "size total scatter vocabulary"),
+    "row_sample": Record(RowSample, "values codes weight priority by_content"),
+    "column_values": Record(Values, "data absent"),
+    # The state of an encoder, and its splitters
+    "encodings": Record(Encodings, "family layout prior streams regularizer classes extra_columns"),
+    "k_fold": Record(splitters.KFold, _FOLDS),
+    "group_k_fold": Record(splitters.GroupKFold, _FOLDS),
+    "stratified_k_fold": Record(splitters.StratifiedKFold, _FOLDS),
+    "stratified_group_k_fold": Record(splitters.StratifiedGroupKFold, _FOLDS),
+    "repeated_k_fold": Record(splitters.RepeatedKFold, _REPEATS, n_splits=_folds),
+    "repeated_stratified_k_fold": Record(
+        splitters.RepeatedStratifiedKFold, _REPEATS, n_splits=_folds
+    ),
+    "shuffle_split": Record(splitters.ShuffleSplit, _SHUFFLES),
+    "group_shuffle_split": Record(splitters.GroupShuffleSplit, _SHUFFLES),
+    "stratified_shuffle_split": Record(splitters.StratifiedShuffleSplit, _SHUFFLES),
+    "time_series_split": Record(splitters.TimeSeriesSplit, "n_splits max_train_size test_size gap"),
+    "predefined_split": Record(splitters.PredefinedSplit, "test_fold"),
+    "leave_one_out": Record(splitters.LeaveOneOut),
+    "leave_p_out": Record(splitters.LeavePOut, "p"),
+    "leave_one_group_out": Record(splitters.LeaveOneGroupOut),
+    "leave_p_groups_out": Record(splitters.LeavePGroupsOut, "n_groups"),
+}
+
+RECORD_NAMES = {record.cls: name for name, record in RECORDS.items()}
+
+#: The estimators that can be saved, and the class of each one's fitted state.
+STATES: dict[type, type] = {
+    ConjugateBernoulli: Model,
+    ConjugateMultinomial: Model,
+    ConjugatePoisson: Model,
+    ConjugateGaussian: Model,
+    ConjugateDensity: ColumnModel,
+    ConjugateNB: ColumnModel,
+    ConjugateEncoder: Encodings,
+}
