@@ -26,7 +26,7 @@ numpydoc_show_class_members = False  # the class template lists the methods
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "auto_examples",
-    "ignore_pattern": r"benchmarks[/\\]",
+    "ignore_pattern": r"benchmarks[/\\]|quickstart",
     "within_subsection_order": "FileNameSortKey",
     "backreferences_dir": "generated/examples",
     "doc_module": ("sklearn_bayesreg",),

@@ -31,10 +31,10 @@ class ConjugateRegularizer:
         Variance of the pseudo-observations, for the Gaussian of unknown variance only:
         :class:`~sklearn_bayesreg.families.GaussianMeanVariance`, and the Gaussian columns of
         :class:`ConjugateDensity` and :class:`ConjugateNB`.
-    detached_slopes : bool, default=False
-        Set on a fitted ``regularizer_`` when the learned prior mean lay so far from the data's
-        that the slopes' pseudo-observations stayed at the pooled mean (for the multinomial, at
-        equal shares). It has no effect without numeric columns.
+    free_intercept : bool, default=False
+        Leave the intercept unpenalised, and put the slopes' pseudo-observations at the pooled mean
+        (for the multinomial, at equal shares). A fitted ``regularizer_`` sets this when steep
+        slopes took the intercept far from the pooled mean. It has no effect on one key alone.
 
     Examples
     --------
@@ -46,7 +46,7 @@ class ConjugateRegularizer:
     n0: float | Mapping[Term, float] | None = None
     mean: Any = None
     variance: Any = None
-    detached_slopes: bool = field(default=False, kw_only=True, repr=False)
+    free_intercept: bool = field(default=False, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.n0, Mapping):

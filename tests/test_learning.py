@@ -135,3 +135,24 @@ def test_an_id_passed_as_y_is_refused(numeric):
     model = estimator("multinomial", categorical_features=[] if numeric else "all")
     with pytest.raises(ValueError, match="60,000 classes is over the limit of 100,000,000"):
         model.fit(ids[:, None], ids)
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "multinomial"])
+@pytest.mark.parametrize("keys", [[], ["k0"]])
+def test_a_threshold_far_from_a_skewed_columns_mean_is_learned(family, keys):
+    """The intercept, η at the column's mean, must end up far beyond any sensible prior mean."""
+    sample = simulate(family, 1200, [20], n_numeric=1)
+    X = sample.X.assign(x0=np.exp(1.5 * sample.X.x0))[[*keys, "x0"]]
+    y = np.digitize(X.x0, [1.0] if family == "bernoulli" else [0.5, 1.5])
+    model = estimator(family).fit(X[:600], y[:600])
+    assert np.mean(model.predict(X[600:]) == y[600:]) > 0.97
+    again = estimator(family).fit(X[:600], y[:600], regularizer=model.regularizer_)
+    assert_allclose(again.predict_proba(X), model.predict_proba(X), atol=1e-5)
+
+
+def test_a_signal_between_two_nearly_equal_columns_is_found():
+    rng = np.random.default_rng(0)
+    base, signal = rng.normal(size=(2, 1000))
+    X, y = np.column_stack([base, base + signal / 100]), signal + rng.normal(size=1000)
+    model = estimator("gaussian").fit(X[:500], y[:500])
+    assert np.mean((model.predict(X[500:]) - y[500:]) ** 2) < 1.1

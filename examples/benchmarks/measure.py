@@ -37,7 +37,7 @@ def compare(name, ours, peer, goal=1.0, memory=False, repeats=3):
     """Print one row: both times, and how many times faster ours is, beside the goal."""
     our_time, peer_time = seconds(ours, repeats), seconds(peer, repeats)
     ratio = peer_time / our_time
-    row = f"{name:46} ours {our_time:9.4f} s  peer {peer_time:9.4f} s  {ratio:6.1f}x  goal {goal:g}x"
+    row = f"{name:46} ours {our_time:8.3g} s  peer {peer_time:8.3g} s {ratio:7.2f}x  goal {goal:g}x"
     if memory:
         row += f"  peak {peak_megabytes(ours):.0f} MB vs {peak_megabytes(peer):.0f} MB"
     print(row + ("" if ratio >= goal else "  MISS"), flush=True)

@@ -99,7 +99,7 @@ def _dense_suspects(
     margin = _FENCE * (top - bottom)
     for at in np.flatnonzero((low < bottom - margin) | (high > top + margin)):
         others = np.flatnonzero(X[:, at] != bottom[at])
-        yield at, bottom[at], others, X[others, at]
+        yield int(at), bottom[at], others, X[others, at]
 
 
 def _sparse_suspects(
@@ -119,7 +119,7 @@ def _sparse_suspects(
     suspects = np.flatnonzero((stored > _SUPPORT * tail) & ~cleared)
     columns = sparse.csc_array(X[:, suspects])
     for at, (start, stop) in zip(suspects, pairwise(columns.indptr), strict=True):
-        yield at, 0.0, columns.indices[start:stop], columns.data[start:stop]
+        yield int(at), 0.0, columns.indices[start:stop], columns.data[start:stop]
 
 
 class ScaledColumns:

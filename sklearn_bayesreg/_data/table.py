@@ -38,6 +38,12 @@ def as_frame(values: Any) -> Any:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
+def column_names(frame: Any) -> list[str]:
+    """Return a frame's column names if all are strings; otherwise, or for no frame, none."""
+    names = [] if frame is None else list(frame.columns)
+    return names if all(isinstance(name, str) for name in names) else []
+
+
 class Table:
     """Columns by position. `labels` are their names if all are strings, or else positions."""
 
@@ -66,8 +72,8 @@ class Table:
 
     @cached_property
     def labels(self) -> Sequence[str | int]:
-        names = [] if self.frame is None else list(self.frame.columns)
-        if not names or not all(isinstance(name, str) for name in names):
+        names = column_names(self.frame)
+        if not names:
             return range(self.n_columns)
         if len(set(names)) < len(names):
             raise ValueError(f"X has duplicate column names: {names}.")

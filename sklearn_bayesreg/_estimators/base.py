@@ -150,8 +150,8 @@ class ConjugateModel(StatefulEstimator[Model]):
     @property
     def regularizer_(self) -> ConjugateRegularizer:
         """The prior as a regularizer, which gives the same fit on the same data."""
-        detached = isinstance(self._posterior, MixedPosterior) and self._posterior.detached_slopes
-        return ConjugateRegularizer(self.n0_, self.prior_mean_, detached_slopes=detached)
+        free = isinstance(self._posterior, MixedPosterior) and self._posterior.free_intercept
+        return ConjugateRegularizer(self.n0_, self.prior_mean_, free_intercept=free)
 
     @property
     def intercept_(self) -> Any:

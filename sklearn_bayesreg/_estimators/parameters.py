@@ -102,7 +102,7 @@ def resolve_prior(
         mean=given_mean(prior_mean, family, channels),
         dispersion=None if is_word(dispersion, "auto") else float(dispersion),
         ml=_asks_ml(n0),
-        detached_slopes=regularizer is not None and regularizer.detached_slopes,
+        free_intercept=regularizer is not None and regularizer.free_intercept,
     )
 
 

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from .._data.table import Table
+from .._data.table import Table, as_frame, column_names
 from .parameters import is_between
 
 
@@ -87,6 +87,9 @@ class StatefulEstimator(BaseEstimator, Generic[State]):
     def _adopt(self, X: Any, model: State) -> Self:
         """Record X's columns and take on a finished model."""
         validate_data(self, X, skip_check_array=True)
+        # scikit-learn 1.7 does not see the column names of Polars 2.
+        if names := column_names(as_frame(X)):
+            self.feature_names_in_ = np.array(names, dtype=object)
         self._model = model
         return self
 
@@ -94,7 +97,12 @@ class StatefulEstimator(BaseEstimator, Generic[State]):
         """Read new rows, which must have the training columns."""
         self._fitted()
         table = Table(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        known = list(getattr(self, "feature_names_in_", []))
+        names = table.labels if isinstance(table.labels, list) else []
+        if names != known or table.n_columns != self.n_features_in_:
+            validate_data(self, X, reset=False, skip_check_array=True)
+            if names and known:
+                raise ValueError(f"The feature names should match {known}; got {names}.")
         return table
 
     def _labels(self) -> np.ndarray[Any, Any]:

@@ -33,6 +33,7 @@ class GramBuilder:
         n_large = blocks.n_large
         self.pairs: list[tuple[Array, Array]] = []
         self.pattern = sparse.csr_array((n_large, n_large))
+        self.small: Matrix = None
         if design.one_hot is None:
             return
         levels = design.one_hot.indices.reshape(design.n_rows, -1)
@@ -49,7 +50,8 @@ class GramBuilder:
             self.pairs = [(s, ordered.searchsorted(e)) for s, e in zip(slots, entries, strict=True)]
             row, column = (part.astype(levels.dtype) for part in np.divmod(ordered, n_large))
             self.pattern = sparse.csr_array((np.ones(len(row)), (row, column)), self.pattern.shape)
-        self.small = design.one_hot[:, n_large:].T.tocsr() if blocks.n_levels > n_large else None
+        if blocks.n_levels > n_large:
+            self.small = design.one_hot[:, n_large:].T.tocsr()
 
     def build(self, weights: Array) -> Gram:
         design, blocks, numeric = self.design, self.design.blocks, self.design.numeric

@@ -13,16 +13,18 @@ from .learning import Learner
 from .leverage import row_variances
 from .objective import Objective
 
-#: The standard deviation of a normal prior on log n0 about its marginal likelihood value, which
-#: steadies the search where held-out loss is flat.
-_SPREAD = 3.0
+#: A normal prior on log n0 about its marginal likelihood value steadies the search where held-out
+#: loss is flat: its standard deviation, and the most nats that it charges.
+_SPREAD, _MAX_CHARGE = 3.0, 1.0
+#: Correlated columns can hide a second, better minimum this far below in log n0.
+_FAR_BELOW = (-4, -8)
 
 
-def worth_refining(learner: Learner) -> bool:
-    """Return False if the slopes' prior costs a negligible share of what a large fit explains."""
+def slopes_need_refining(learner: Learner) -> bool:
+    """Return False for a large fit whose slopes the prior hardly moves."""
     objective, pooled = learner.objective, learner.pooled
     family, point, totals = objective.family, objective.point, objective.totals
-    if pooled.size < 2000 if family.has_trials else pooled.rows < 2000:
+    if (pooled.size if family.has_trials else pooled.rows) < 10_000 or _is_shrunk(learner):
         return True
     paid = learner.terms.n0[-1] * learner.terms.sums(point.divergences())[-1]
     null = family.linear_loss(family.interior(pooled.mean), pooled.size, pooled.mean * pooled.size)
@@ -30,10 +32,18 @@ def worth_refining(learner: Learner) -> bool:
     return bool(paid > 0.02 * (null.sum() - fitted.sum()))
 
 
+def _is_shrunk(learner: Learner) -> bool:
+    """Return whether the prior has a real say in any slope of a column that varies."""
+    design = learner.objective.design
+    assert design.numeric is not None
+    credibility = learner.credibilities(learner.variances())[design.blocks.slopes]
+    return bool(credibility[design.numeric.scale > 0].min() < 0.9)
+
+
 def refine_slopes(learner: Learner) -> None:
     """Move the last term's n0 to where held-out loss is least."""
     objective, start = learner.objective, learner.terms.n0.copy()
-    spread = np.inf if objective.design.blocks.wide else _SPREAD
+    has_first_guess = not objective.design.blocks.wide
 
     def move_to(shift: float) -> None:
         learner.set_n0(np.append(start[:-1], start[-1] * np.exp(shift)))
@@ -48,10 +58,11 @@ def refine_slopes(learner: Learner) -> None:
             nats = learner.pooled.rows / 2 * np.log(max(loss, learner.pooled.floor))
         else:
             nats = loss / learner.dispersion
-        learner.report(f"slopes' n0 {learner.terms.n0[-1]:.4g}: leave-one-out loss {nats:.2f}")
-        return nats + (shift / spread) ** 2 / 2
+        learner.report(f"n0 {learner.terms.n0}: leave-one-out loss {nats:.2f}")
+        return nats + has_first_guess * min((shift / _SPREAD) ** 2 / 2, _MAX_CHARGE)
 
-    move_to(_grid_minimum(criterion))
+    starts = [0, *_FAR_BELOW] if has_first_guess and _is_shrunk(learner) else [0]
+    move_to(_grid_minimum(criterion, starts))
 
 
 def held_out_loss(objective: Objective, dispersion: float) -> float:
@@ -71,10 +82,10 @@ def held_out_loss(objective: Objective, dispersion: float) -> float:
     return float(family.linear_loss(left_out, size, total).sum())
 
 
-def _grid_minimum(criterion: Callable[[int], float], limit: int = 16) -> float:
-    """Walk downhill from zero in whole steps, then take the vertex of a parabola."""
-    direction = -1 if criterion(0) > criterion(-1) else 1
-    here = 0
+def _grid_minimum(criterion: Callable[[int], float], starts: list[int], limit: int = 16) -> float:
+    """Walk downhill from the best start in whole steps, then take the vertex of a parabola."""
+    here = min(starts, key=criterion)
+    direction = -1 if criterion(here) > criterion(here - 1) else 1
     # Gains too small to matter end the walk, so that a plateau cannot lead it to extremes.
     while abs(here) < limit and criterion(here + direction) < criterion(here) - 0.01:
         here += direction

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -13,9 +12,9 @@ from .._typing import Array, Matrix
 from ..families._regression import RegressionFamily
 from .design import Design, arrange
 from .learning import Learner, Terms
-from .leave_one_out import refine_slopes, worth_refining
+from .leave_one_out import refine_slopes, slopes_need_refining
 from .mixed_posterior import MixedPosterior
-from .objective import AnchorLost, Objective
+from .objective import Objective
 from .prior import Pooled, Prior, identifies_n0
 
 #: Flops that an exact inverse Hessian may cost: each round of "auto", once, and for "ml".
@@ -41,12 +40,6 @@ def fit_terms(
     check_cells(len(totals), "rows", totals.channels)
     check_cells(n_coefficients, "coefficients", totals.channels)
     numeric = ScaledColumns(X, scaling) if scaling else None
-    try:
-        learner = _set_up(family, totals, levels, by_level, numeric, prior, report)
-        return _solve(learner, scaling)
-    except AnchorLost as lost:
-        mean = family.interior(family.inverse_link(lost.refuge))
-        prior = replace(prior, mean=mean, detached_slopes=numeric is not None)
     return _solve(_set_up(family, totals, levels, by_level, numeric, prior, report), scaling)
 
 
@@ -61,7 +54,8 @@ def _set_up(
 ) -> Learner:
     widths = [len(level) for level in by_level]
     pooled = Pooled(family, totals, prior, one_group=numeric is None and max(widths) == 1)
-    free = pooled.fixed_mean is None
+    learns_anchor = pooled.fixed_mean is None
+    free = learns_anchor or (prior.free_intercept and pooled.has_every_outcome)
     budget = _BUDGET_ONCE if None not in prior.n0 else _BUDGET_ML if prior.ml else _BUDGET_AUTO
     # Keys of equal size are ordered by their data, so that column order cannot matter.
     order = sorted(range(len(levels)), key=lambda k: (-widths[k], _signal(by_level[k], pooled)))
@@ -72,8 +66,8 @@ def _set_up(
         family.identify(family.natural(family.interior(mean)))
         for mean in (pooled.start, pooled.mean)
     )
-    slope_anchor = family.slope_anchor(pooled_link) if prior.detached_slopes else None
-    objective = Objective(family, design, totals, anchor, free, slope_anchor)
+    slope_anchor = family.slope_anchor(pooled_link) if prior.free_intercept else None
+    objective = Objective(family, design, totals, anchor, free, learns_anchor, slope_anchor)
     objective.rounding = 1e-10 * pooled.information
     terms = _describe_terms(objective, by_level, prior, pooled)
     if numeric and terms.learned[-1] and not prior.ml:
@@ -104,17 +98,16 @@ def _solve(learner: Learner, scaling: Scaling | None) -> MixedPosterior:
 
 def _learn(learner: Learner) -> bool:
     """Learn every n0 that is not given; return whether they settled."""
-    design, chosen = learner.objective.design, learner.terms.learned.copy()
-    refines = (
-        design.numeric is not None and chosen[-1] and (design.blocks.wide or not learner.prior.ml)
-    )
+    terms, design = learner.terms, learner.objective.design
+    wide, chosen = design.blocks.wide, terms.learned.copy()
     # Wide slopes have no cheap marginal likelihood, so held-out loss alone sets their n0.
-    chosen[-1] &= not design.blocks.wide
+    chosen[-1] &= not wide
     converged = not chosen.any() or learner.learn(chosen)
-    if refines and (design.blocks.wide or worth_refining(learner)):
+    if wide and terms.learned[-1]:
         refine_slopes(learner)
-        if design.blocks.wide and chosen.any():
-            converged = learner.learn(chosen)
+        converged = not chosen.any() or learner.learn(chosen)
+    elif design.numeric and chosen[-1] and not learner.prior.ml and slopes_need_refining(learner):
+        refine_slopes(learner)
     return converged
 
 

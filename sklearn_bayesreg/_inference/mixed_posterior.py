@@ -31,8 +31,8 @@ class MixedPosterior(Posterior):
     unseen_variance: Array
     prior_weights: Array
     term_penalties: Array
-    #: Whether the slopes' prior stayed behind when the prior mean strayed.
-    detached_slopes: bool
+    #: Whether any prior stayed behind when the intercept strayed.
+    free_intercept: bool
 
     @classmethod
     def build(cls, learner: Learner, n0: Array, scaling: Scaling | None) -> Self:
@@ -42,7 +42,7 @@ class MixedPosterior(Posterior):
         loosen = 1 + np.where(np.isinf(n0), 0, learner.log_n0_covariance.diagonal())
         objective.factorize(terms.spread(loosen, 1.0))
         variances = learner.variances()
-        learner.update_dispersion(variances, profile=learner.prior.ml and terms.learned.any())
+        learner.update_dispersion(variances, profile=learner.prior.ml and bool(terms.learned.any()))
         dispersion = learner.dispersion
         responses = np.zeros((len(n0), *variances.shape))
         for term, response in learner.responses.items():
@@ -82,7 +82,7 @@ class MixedPosterior(Posterior):
             prior_weights=(1 - learner.credibilities(variances).mean(1))
             * terms.spread(n0 > 0, 1)[:, 0],
             term_penalties=terms.sums(point.divergences()),
-            detached_slopes=not point.tied,
+            free_intercept=not point.tied,
         )
 
     def intercept(self) -> Array:
@@ -116,9 +116,9 @@ class MixedPosterior(Posterior):
 
     def prob_greater(self, first: Rows, second: Rows) -> Array:
         variance = self._variance(first, second)
-        for a, b in (first, second), (second, first):
-            apart = [(x < 0) & (x != y) for x, y in zip(a.levels, b.levels, strict=True)]
-            variance += self._unseen(a.levels, apart)
+        for own, other in (first, second), (second, first):
+            apart = [(x < 0) & (x != y) for x, y in zip(own.levels, other.levels, strict=True)]
+            variance += self._unseen(own.levels, apart)
         means = self.mean(first), self.mean(second)
         # Each channel's variance is that of its own class against the rest.
         a, b = (self.family.channel_link(mean) for mean in means)

@@ -110,7 +110,7 @@ class _Evidence:
         learned_mean = self.fixed_mean is None and not self.prior.ml
         if profile:
             return self.pooled.noise(
-                self.within + between @ weight, self.pooled.rows - learned_mean
+                float(self.within + between @ weight), self.pooled.rows - learned_mean
             )
         used = (1 - weight).sum()
         if self.fixed_mean is None and n0 > 0:

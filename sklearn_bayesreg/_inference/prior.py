@@ -21,10 +21,11 @@ class Prior:
     dispersion: float | None = None
     #: Plain marginal likelihood: no hyperprior, and the prior mean is not integrated out.
     ml: bool = False
-    #: How hard the hyperprior keeps n0 off zero; 1 makes the shrinkage factor uniform.
-    repulsion: float = 1.0
-    #: The slopes' pseudo-observations are of the family's `slope_anchor` rather than of `mean`.
-    detached_slopes: bool = False
+    #: How hard the hyperprior keeps n0 off zero; 1 would make the shrinkage factor uniform,
+    #: which shrinks keys of two or three levels too hard.
+    repulsion: float = 0.5
+    #: The intercept is unpenalised even with a given mean, and slopes use `family.slope_anchor`.
+    free_intercept: bool = False
 
     def differences(self, other: "Prior") -> dict[str, tuple[Any, Any]]:
         """Return each setting beside the other prior's, under the name that users know."""
@@ -55,6 +56,7 @@ class Pooled:
         self.rows, self.size = float(totals.rows.sum()), float(totals.size.sum())
         total = np.einsum("ik->k", totals.total)
         self.mean = total / self.size
+        self.has_every_outcome = family.fallback_mean(self.size, total, one_group=False) is None
         #: The prior mean less the origin, if it is not to be learned.
         self.fixed_mean = (
             family.fallback_mean(self.size, total, one_group)

@@ -52,7 +52,9 @@ class Multinomial(TrialsFamily):
     def check_mean(self, mean: ArrayLike) -> Array:
         shares = super().check_mean(mean)
         if shares.ndim == 0 or not np.allclose(shares.sum(-1), 1, rtol=0, atol=1e-6):
-            raise ValueError(f"A multinomial prior mean is class shares that sum to 1; got {mean}.")
+            raise ValueError(
+                f"A multinomial prior mean is class shares that sum to 1; got {mean!r}."
+            )
         return shares / shares.sum(-1, keepdims=True)
 
     def inverse_link(self, eta: Array) -> Array:

@@ -99,8 +99,8 @@ RECORDS = {
     "poisson": Record(families.Poisson),
     "gaussian": Record(families.Gaussian),
     "gaussian_mean_variance": Record(families.GaussianMeanVariance),
-    "regularizer": Record(ConjugateRegularizer, "n0 mean variance detached_slopes"),
-    "prior": Record(Prior, "n0 mean dispersion ml repulsion detached_slopes"),
+    "regularizer": Record(ConjugateRegularizer, "n0 mean variance free_intercept"),
+    "prior": Record(Prior, "n0 mean dispersion ml repulsion free_intercept"),
     # Keys and their statistics
     "layout": Record(Layout, "terms numeric exposure"),
     "vocabulary": Record(Vocabulary, "keys=values"),
@@ -120,7 +120,7 @@ RECORDS = {
     "several_terms_posterior": Record(
         MixedPosterior,
         f"{_POSTERIOR} blocks scaling baseline effects slopes covariances=doubts unseen_variance "
-        "prior_weights term_penalties detached_slopes",
+        "prior_weights term_penalties free_intercept",
     ),
     "blocks": Record(Blocks, "keys large slopes intercept wide"),
     "scaling": Record(Scaling, "centre inverse_range"),
