@@ -68,7 +68,9 @@ class Table:
                 )
         self.is_sparse = sparse.issparse(self.array)
         if self.is_sparse:
-            self.array = sparse.csr_array(self.array)
+            rows = self.array.tocsr()
+            self.array = sparse.csr_array(rows)
+            self.array.has_canonical_format = rows.has_canonical_format  # cached on X, so free
 
     @cached_property
     def labels(self) -> Sequence[str | int]:

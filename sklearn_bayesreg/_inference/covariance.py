@@ -82,13 +82,10 @@ class Covariance:
 
     def _respond(self, gram: Gram, core_diagonal: Array, response: Array) -> tuple[Array, Array]:
         """Solve the large keys' block, accurately against the little that is left of the core."""
-        diagonal, below = (
-            (gram.diagonal + self.precision[: self.blocks.n_large])[:, None],
-            gram.links.T,
-        )
+        precision = self.precision[: self.blocks.n_large, None]
 
         def apply(vectors: Array) -> Array:
-            return diagonal * vectors + gram.links @ vectors + below @ vectors
+            return gram.apply_large(vectors) + precision * vectors
 
         residual, last = gram.cross - apply(response), np.inf
         while True:

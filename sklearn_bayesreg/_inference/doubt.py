@@ -91,16 +91,18 @@ class Doubt:
         """Yield some rows at a time, their keys, and their loadings."""
         blocks, loadings = design.blocks, self.loadings
         numeric: ScaledColumns | None = None if blocks.wide else design.numeric
-        batches = list(gen_batches(design.n_rows, max(2**19 // loadings.shape[1], 256)))
+        batches = list(gen_batches(design.n_rows, max(2**17 // loadings.shape[1], 256)))
         for rows in batches:
             keys = design.one_hot
             keys = keys if keys is None or len(batches) == 1 else keys[rows]
-            loaded = np.empty((rows.stop - rows.start, loadings.shape[1]))
-            loaded[:] = design.has_intercept * loadings[blocks.intercept]
+            if numeric:
+                loaded = numeric.apply(loadings[blocks.slopes], rows)
+            else:
+                loaded = np.zeros((rows.stop - rows.start, loadings.shape[1]))
+            if design.has_intercept:
+                loaded += loadings[blocks.intercept]
             if keys is not None:
                 loaded += keys @ loadings[: blocks.n_levels]
-            if numeric:
-                loaded += numeric.apply(loadings[blocks.slopes], rows)
             yield rows, keys, loaded
 
 

@@ -21,6 +21,18 @@ class Gram:
     core: Array
     wide_diagonal: Array
 
+    def apply(self, vectors: Array) -> Array:
+        """Multiply by the whole matrix, if there are no wide slopes."""
+        large, core = vectors[: len(self.diagonal)], vectors[len(self.diagonal) :]
+        top = self.apply_large(large) + self.cross @ core
+        return np.vstack([top, self.cross.T @ large + self.core @ core])
+
+    def apply_large(self, vectors: Array) -> Array:
+        result = self.diagonal[:, None] * vectors
+        if self.links.nnz:
+            result += self.links @ vectors + self.links.T @ vectors
+        return result
+
     def scaled(self, factor: float) -> "Gram":
         return Gram(**{name: part * factor for name, part in vars(self).items()})
 

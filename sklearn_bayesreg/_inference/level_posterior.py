@@ -31,7 +31,7 @@ class LevelPosterior(Posterior):
     def mean(self, rows: Rows) -> Array:
         return self.means.take(self._levels(rows), axis=0)
 
-    def strength(self, rows: Rows) -> Array:
+    def strength(self, rows: Rows, mean: Array) -> Array:
         levels = self._levels(rows)
         if len(levels) > len(self.size):
             return self._strength(np.arange(len(self.size))).take(levels, axis=0)

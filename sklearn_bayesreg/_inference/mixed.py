@@ -141,6 +141,8 @@ def _describe_terms(
     can_learn = np.array(identified) & (not pooled.constant or prior.mean is not None)
     asked = np.array([n0 is None for n0 in prior.n0])
     start = np.where(can_learn, np.sqrt(np.array(centre) * weak), _UNIDENTIFIED * weak)
+    if design.numeric and not blocks.wide and can_learn[-1]:
+        start[-1] = min(start[-1], 10 * weak)  # more rows do not make slopes smaller
     n0 = np.array([start[k] if n0 is None else n0 for k, n0 in enumerate(prior.n0)])
     finest = max((len(level) for level in by_level), default=0)
     replicated = pooled.rows > finest + 1e-6

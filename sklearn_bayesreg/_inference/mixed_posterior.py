@@ -94,11 +94,11 @@ class MixedPosterior(Posterior):
     def mean(self, rows: Rows) -> Array:
         return self._mean(self._eta(rows))
 
-    def strength(self, rows: Rows) -> Array:
+    def strength(self, rows: Rows, mean: Array) -> Array:
         variance = self._variance(rows) + self._unseen(
             rows.levels, [level < 0 for level in rows.levels]
         )
-        return self._strength(self.mean(rows), variance)
+        return self._strength(mean, variance)
 
     def level_estimates(self, term: int) -> tuple[Array, Array, Array]:
         mean = self._mean(self.baseline + self.effects[term][:-1])

@@ -67,6 +67,8 @@ class Objective:
         return self.family.identify(np.column_stack(columns))
 
     def apply_hessian(self, direction: Array) -> Array:
+        if self.family.quadratic and not self.design.blocks.wide:
+            return self.gram(0).apply(direction) + self.n0 * direction
         point = self.point
         curved = self.family.apply_hessian(point.mean, self.design.apply(direction))
         data = self.design.transpose(times(self.totals.size, curved))

@@ -51,7 +51,7 @@ class Posterior(ABC):
         """Return the prediction."""
 
     @abstractmethod
-    def strength(self, rows: Rows) -> Array:
+    def strength(self, rows: Rows, mean: Array) -> Array:
         """Return the strength of the conjugate distribution that describes each row's mean."""
 
     @abstractmethod
@@ -87,4 +87,4 @@ class RowForecast:
 
     @cached_property
     def strength(self) -> Array:
-        return self.posterior.strength(self.rows)
+        return self.posterior.strength(self.rows, self.mean)

@@ -40,7 +40,10 @@ class Bernoulli(TrialsFamily):
         return np.reciprocal(odds_against, out=odds_against)
 
     def outcomes(self, values: Array, size: Array | float = 1.0) -> Array:
-        return np.concatenate([size - values, values], axis=-1)
+        both = np.empty((*values.shape[:-1], 2))
+        np.subtract(size, values, out=both[..., :1])
+        both[..., 1:] = values
+        return both
 
     def divergence(self, mean: Array, effect: Array) -> Array:
         # Mirror so that the exponent is never positive.
