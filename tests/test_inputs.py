@@ -381,7 +381,9 @@ def test_bad_labels(estimator):
         assert_refused(model, KEYS, make([0.5, 0.5, 1.0, 1.0]), "continuous")
     assert_refused(model, KEYS, [1, 1, "0", "0"], "mixes strings")
     assert_refused(model, KEYS, np.array([0, 0, "NaT", "NaT"], dtype="M8[D]"), "missing label")
-    assert_refused(model, KEYS, [0, 1, 1, 2], r"y has \[2\]", "score")
+    assert_refused(model, KEYS, [2, 2, 2, 2], r"y has \[2\]", "score")
+    if estimator is ConjugateBernoulli:  # a multinomial scores a class that its fold missed
+        assert_refused(model, KEYS, [0, 1, 1, 2], r"y has \[2\]", "score")
 
 
 @each_model

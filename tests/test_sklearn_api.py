@@ -139,3 +139,30 @@ def test_bad_parameters_are_refused_and_change_nothing(family, parameters, regul
     with pytest.raises(ValueError, match=message):
         model.set_params(**parameters).fit(sample.X, sample.y, regularizer=regularizer)
     assert np.array_equal(predict(model, sample.X), before)
+
+
+@pytest.mark.filterwarnings("ignore:y has 1 label")
+def test_a_class_missing_from_a_training_fold_does_not_stop_a_search():
+    model, X, y = search_problem("multinomial")
+    y = np.r_[7, y[1:]]
+    search = GridSearchCV(model, {"n0": [1e6, 8, 0.1]}, cv=FOLDS, error_score="raise").fit(X, y)
+    assert search.best_params_ == {"n0": 8}
+    model.fit(X[1:], y[1:])
+    with pytest.warns(UserWarning, match="not seen in training, such as 7"):
+        loss = model.expected_loss(X[:3], y[:3])
+    assert 3 * loss == pytest.approx(2 * model.expected_loss(X[1:3], y[1:3]) + 52 * np.log(2))
+    with pytest.raises(ValueError, match="do not have"):
+        model.score(X[:3], ["0", "1", "2"])
+
+
+def test_one_term_can_be_searched_by_name():
+    model, X, y = search_problem("poisson")
+    search = GridSearchCV(model, {"n0__k0": [0.1, 8, 1000]}, cv=FOLDS).fit(X, y)
+    assert search.best_estimator_.n0 == {"k0": 8}
+    with pytest.raises(ValueError, match="'auto' or a dict"):
+        estimator("poisson", n0=3).set_params(n0__k0=1)
+
+
+def test_a_column_of_trials_is_not_taken_for_a_class():
+    with pytest.raises(ValueError, match="looks like a total"):
+        estimator("bernoulli").fit([["a"], ["b"]], pd.DataFrame({"hits": [1, 5], "trials": [9, 5]}))

@@ -278,3 +278,30 @@ def test_bad_arguments_are_named(call, message):
     sample = simulate("bernoulli", 50, [4, 3])
     with pytest.raises(ValueError, match=message):
         call(estimator("bernoulli").fit(sample.X, sample.y), sample.X)
+
+
+@every_family
+@pytest.mark.parametrize("keys", [["k0", "k1"], ["k1", ("k1", "k0")]])
+def test_a_nested_level_is_summarised_within_its_parent(family, keys):
+    sample = simulate(family, 600, [30, 5], n0=2, nested=True)
+    model = estimator(family, categorical_features=keys).fit(sample.X, sample.y)
+    table = model.summary(keys[0] if keys[0] == "k0" else keys[1])
+    rows = (
+        sample.X.drop_duplicates()
+        .set_index("k0", drop=False)
+        .loc[table.get("key_k0", table["key"])]
+    )
+    suffix = "_2" if family == "multinomial" else ""
+    assert_allclose(table["estimate" + suffix], predict(model, rows).reshape(30, -1)[:, -1])
+    assert_allclose(table["upper" + suffix], bounds_of(model, rows).reshape(30, -1)[:, -1])
+
+
+@pytest.mark.parametrize("n0", [0, 0.01, {"side": 0}, "auto"])
+def test_doubt_about_another_key_does_not_blur_a_summary(n0):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": np.arange(4000) % 10, "side": np.arange(4000) // 2000})
+    y = rng.normal(X.shop + 20 * X.side)
+    model = estimator("gaussian", n0=n0, categorical_features="all").fit(X, y)
+    table = model.summary("shop")
+    assert_allclose(table["upper"] - table["lower"], 2 * 1.645 / 400**0.5, rtol=0.05)
+    assert_allclose(table["estimate"], table["raw"], atol=0.01)

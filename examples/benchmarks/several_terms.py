@@ -61,9 +61,14 @@ def numeric():
         scoring="neg_log_loss", l1_ratios=(0,), use_legacy_attributes=False
     )
     grid = GridSearchCV(linear_model.PoissonRegressor(), {"alpha": np.logspace(-6, 0, 10)})
-    for kind, shape in {"dense": (100_000, 100, None), "sparse": (50_000, 50_000, 50)}.items():
-        X, eta = numeric_problem(*shape, rng)
-        alpha = 10 * (np.ptp(X, axis=0).mean() ** 2 if kind == "dense" else 1)
+    dense, signal = numeric_problem(100_000, 100, None, rng)
+    problems = {
+        "dense": (dense, signal),
+        "correlated": (dense.cumsum(1) / np.sqrt(np.arange(1, 101)), signal),
+        "sparse": numeric_problem(50_000, 50_000, 50, rng),
+    }
+    for kind, (X, eta) in problems.items():
+        alpha = 10 * (1 if kind == "sparse" else np.ptp(X, axis=0).mean() ** 2)
         tight = {"tol": 1e-8, "max_iter": 10_000}
         peers = {
             "bernoulli": (logistic_cv, linear_model.LogisticRegression(C=4 / alpha, **tight)),
@@ -72,7 +77,8 @@ def numeric():
         }
         for family, (search, single) in peers.items():
             y = outcomes(family, eta, rng)
-            if (kind, family) != ("sparse", "gaussian"):  # RidgeCV would need a 20 GB matrix
+            # On the sparse problem, RidgeCV would need a 20 GB matrix.
+            if kind == "dense" or (kind == "sparse" and family != "gaussian"):
                 fits = partial(estimator(family).fit, X, y), partial(search.fit, X, y)
                 compare(f"{family}, {kind}, n0 learned", *fits, 2 if family == "gaussian" else 3)
             fits = partial(estimator(family, n0=10).fit, X, y), partial(single.fit, X, y)

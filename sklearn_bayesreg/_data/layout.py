@@ -1,5 +1,6 @@
 """Which columns of X are keys, numbers and exposure, and what the model's terms are called."""
 
+import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -69,10 +70,17 @@ def locate(column: Any, labels: Sequence[str | int], parameter: str) -> int:
     if isinstance(column, str):
         if column in labels:
             return labels.index(column)
-        known = "X has no column names" if isinstance(labels, range) else f"X has {labels[:20]}"
+        known = f"X has {labels[:20]}"
+        if isinstance(labels, range):
+            known = (
+                "X has no column names (a pipeline keeps them with set_output(transform='pandas'))"
+            )
         raise ValueError(f"{parameter} names the column {column!r}, but {known}.")
     if isinstance(column, bool) or not isinstance(column, Integral):
-        raise ValueError(f"{parameter} takes column names or positions; got {column!r}.")
+        raise ValueError(
+            f"{parameter} takes the names or positions of columns of X, not their values; got "
+            f"{reprlib.repr(column)}." + " A joint key is a tuple." * isinstance(column, list)
+        )
     if not -len(labels) <= int(column) < len(labels):
         raise ValueError(f"{parameter} has position {column}, but X has {len(labels)} columns.")
     return int(column) % len(labels)

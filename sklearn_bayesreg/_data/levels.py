@@ -3,12 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from typing import Self
 
 import numpy as np
 
 from .._typing import Array
 from .integers import IntegerIndex, factorize
+
+
+def find_parents(levels: Sequence[Array], widths: Sequence[int]) -> list[dict[int, Array]]:
+    """For each term, return the other terms that it is nested in, with each level's parent."""
+    parents: list[dict[int, Array]] = [{} for _ in levels]
+    for child, parent in permutations(range(len(levels)), 2):
+        if widths[child] < widths[parent]:
+            continue
+        mapping = np.empty(widths[child], dtype=np.intp)
+        for rows in slice(10_000), slice(None):  # the first rows rule out most pairs
+            mapping[levels[child][rows]] = levels[parent][rows]
+            if not np.array_equal(mapping[levels[child][rows]], levels[parent][rows]):
+                break
+        else:
+            parents[child][parent] = mapping
+    return parents
 
 
 @dataclass(frozen=True)

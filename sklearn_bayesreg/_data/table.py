@@ -32,8 +32,8 @@ def as_frame(values: Any) -> Any:
         isinstance(frame, nw.DataFrame) and frame.implementation.is_duckdb()
     ):
         raise TypeError(
-            "A lazy frame works only in fit or partial_fit with y given as a column name. "
-            "Collect it first for anything else."
+            "A lazy frame works only in fit and partial_fit of ConjugateBernoulli, "
+            "ConjugateMultinomial, ConjugatePoisson and ConjugateGaussian. Collect it first."
         )
     return frame if isinstance(frame, nw.DataFrame) else None
 

@@ -1,5 +1,6 @@
 """y and sample_weight, checked and turned into observations."""
 
+import reprlib
 import warnings
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -23,6 +24,8 @@ from .columns import (
 )
 from .table import Table, as_frame
 from .totals import Totals, check_cells, constant, is_constant, sum_by, times
+
+_TOTALS = {"trials", "total", "attempts", "impressions"}
 
 
 @dataclass(frozen=True)
@@ -237,12 +240,24 @@ def wider_classes(first: Array | None, second: Array | None) -> Array | None:
     )
 
 
+class UnknownLabels(ValueError):
+    def __init__(self, labels: list[Any], classes: list[Any], all_unknown: bool) -> None:
+        super().__init__(labels, classes, all_unknown)
+        self.labels, self.classes, self.all_unknown = labels, classes, all_unknown
+
+    def __str__(self) -> str:
+        return (
+            f"y has {reprlib.repr(self.labels)}, which the classes {reprlib.repr(self.classes)} do "
+            "not have. With partial_fit, declare every label as classes in the first call."
+        )
+
+
 def class_positions(labels: Array, classes: Array) -> Array:
     """Return where each label stands among the classes."""
     known = {label: at for at, label in enumerate(classes.tolist())}
     unknown = [label for label in labels.tolist() if label not in known]
     if unknown:
-        raise ValueError(f"y has {unknown[:10]}, which the classes {list(known)[:10]} do not have.")
+        raise UnknownLabels(unknown, list(known), all_unknown=len(unknown) == len(labels))
     return np.array([known[label] for label in labels.tolist()], dtype=np.intp)
 
 
@@ -267,6 +282,12 @@ def _read_count_table(target: Any, named: bool, classes: Array | None) -> tuple[
     counts = np.empty((table.n_rows, len(classes)), order="F")
     for at, (name, position) in enumerate(zip(names.tolist(), positions, strict=True)):
         counts[:, position] = as_amounts(table.column(at), f"Count column {name!r} of y")
+    for at, name in enumerate(classes.tolist()):
+        if str(name).lower() in _TOTALS and (counts[:, at] >= counts.sum(1) / 2).all():
+            raise ValueError(
+                f"Count column {name!r} of y looks like a total, but each column must count one "
+                "class. Pass failures and successes, as binomial_counts(successes, trials) does."
+            )
     return counts, classes
 
 

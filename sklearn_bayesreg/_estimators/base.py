@@ -1,6 +1,7 @@
 """What the four estimators share: fitting, scoring and the fitted attributes."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -129,6 +130,27 @@ class ConjugateModel(StatefulEstimator[Model]):
                 stacklevel=2,
             )
         return -self._loss(table, rows, y, sample_weight)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. ``n0__<term>`` sets one term's n0, as a search over it needs.
+
+        Parameters
+        ----------
+        **params : dict
+            Estimator parameters.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        by_term = {name[4:]: params.pop(name) for name in list(params) if name.startswith("n0__")}
+        if by_term:
+            n0 = params.get("n0", self.n0)
+            if not isinstance(n0, Mapping) and not is_word(n0, "auto"):
+                raise ValueError(f"n0__<term> needs n0 to be 'auto' or a dict; it is {n0!r}.")
+            params["n0"] = (dict(n0) if isinstance(n0, Mapping) else {}) | by_term
+        return super().set_params(**params)
 
     @property
     def n0_(self) -> float | dict[Term, float]:
@@ -260,12 +282,17 @@ class ConjugateModel(StatefulEstimator[Model]):
         if y is None:
             losses, count = family.expected_loss(forecast, self._exposure(table)), weight.sum()
         else:
-            observed = self._observe(y, weight, table, self._model.layout, self._model.classes)
+            observed = self._observe_scored(y, weight, table, forecast)
             losses = family.observed_loss(forecast, observed.sizes(), observed.table())
             count = (weight * observed.sizes() if family.has_trials else weight).sum()
         if count == 0:
             raise ValueError("y has no trials to score.")
         return float(np.einsum("i,i", weight, losses) / count)
+
+    def _observe_scored(
+        self, y: Any, weight: Array, table: Table, forecast: RowForecast
+    ) -> Observations:
+        return self._observe(y, weight, table, self._model.layout, self._model.classes)
 
     def _penalties(self) -> dict[Term, float]:
         """Return what each term pays for each unit of its n0, for the regularizer search."""

@@ -1,16 +1,20 @@
 """The two classifiers."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
+from .._data.columns import object_array
 from .._data.layout import Layout
 from .._data.table import Table
-from .._data.targets import Observations, read_classes
+from .._data.targets import Observations, UnknownLabels, read_classes
+from .._inference.posterior import RowForecast
 from .._typing import Array
 from ..families import Bernoulli, Multinomial
+from ..families._regression import EPSILON
 from .base import ConjugateModel
 from .docs import with_shared_docs
 from .streaming import StreamingMixin
@@ -97,8 +101,9 @@ class _Classifier(ClassifierMixin, UncertaintyMixin, StreamingMixin):
 class ConjugateBernoulli(_Classifier):
     """Rates for many small groups: logistic regression with Beta priors.
 
-    ``y`` is labels, or a table of counts such as :func:`binomial_counts` builds. With one key,
-    each level predicts its exact posterior mean, ``(n0 × prior mean + successes) / (n0 + trials)``.
+    ``y`` is labels, or a table of counts such as :func:`binomial_counts` builds: failures, then
+    successes. With one key, each level predicts its exact posterior mean,
+    ``(n0 × prior mean + successes) / (n0 + trials)``.
 
     Parameters
     ----------
@@ -163,3 +168,24 @@ class ConjugateMultinomial(_Classifier):
     """
 
     _family = Multinomial()
+
+    def _observe_scored(
+        self, y: Any, weight: Array, table: Table, forecast: RowForecast
+    ) -> Observations:
+        """A rare class may be missing from a training fold, which must not stop a search."""
+        try:
+            return super()._observe_scored(y, weight, table, forecast)
+        except UnknownLabels as unknown:
+            if unknown.all_unknown or np.ndim(y) > 1:
+                raise
+            warnings.warn(
+                f"y has {len(unknown.labels)} label(s) not seen in training, such as "
+                f"{unknown.labels[0]!r}. Each such row costs {-np.log(EPSILON):.0f} nats.",
+                UserWarning,
+                stacklevel=4,
+            )
+            classes = object_array([*unknown.classes, *unknown.labels])
+        padding = [(0, 0), (0, len(classes) - len(self.classes_))]
+        known = self._as_prediction(forecast.mean, table)
+        forecast.mean = np.pad(known, padding, constant_values=EPSILON)
+        return self._observe(y, weight, table, self._model.layout, classes)

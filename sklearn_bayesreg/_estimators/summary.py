@@ -74,7 +74,9 @@ def _level_columns(
             f"key_{labels[p]}": _frame_ready(part) for p, part in zip(positions, parts, strict=True)
         }
     totals = solution.by_level[at].take(order)
-    mean, strength, weight = (values[order] for values in solution.posterior.level_estimates(at))
+    mean, strength, weight = (
+        values[order] for values in solution.posterior.level_estimates(at, solution.by_level)
+    )
     columns |= {
         "n": totals.size,
         "raw": totals.means() + totals.origin,

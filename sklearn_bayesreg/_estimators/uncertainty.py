@@ -59,8 +59,10 @@ class UncertaintyMixin(ConjugateModel):
     ) -> dict[str, Array]:
         """Return a row for each level of a term, sorted by key, as columns for a data frame.
 
-        A level's estimate is the prediction with its effect alone: other keys have none, and
-        numeric columns are at their means. Poisson values are rates.
+        A level's estimate is the prediction with its own effect and those of the keys it is
+        nested in. Other keys have none, and numeric columns are at their means. Intervals take
+        the other keys' average effect as known, so that levels can be compared. Bernoulli values
+        are probabilities of ``classes_[1]``, and Poisson values are rates.
 
         Parameters
         ----------
@@ -74,7 +76,8 @@ class UncertaintyMixin(ConjugateModel):
         Returns
         -------
         dict of ndarray
-            ``key``; ``n``, the trials, exposure or rows; ``raw``; ``estimate``; ``prior_weight``;
+            ``key``; ``n``, the trials, exposure or rows; ``raw``; ``estimate``; ``prior_weight``,
+            from 0 to 1, how far the prior rather than the data sets the level's own effect;
             ``lower`` and ``upper``. With a threshold, ``prob_exceeds`` and ``q_value``: choosing
             the levels with ``q_value <= 0.1`` expects at most 10% false discoveries. A joint key
             is shown as text, with a ``key_<column>`` for each part. The multinomial has a column

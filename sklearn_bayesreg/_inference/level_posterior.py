@@ -1,10 +1,12 @@
 """The posterior of a one-key model: a conjugate distribution for each level."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._data.integers import distinct_rows, factorize
+from .._data.totals import Totals
 from .._typing import Array
 from .distributions import exceeds_independent
 from .posterior import Posterior, Rows
@@ -67,9 +69,12 @@ class LevelPosterior(Posterior):
         chance[a[pairs] == b[pairs]] = 0.5
         return chance.take(inverse, axis=0)
 
-    def level_estimates(self, term: int) -> tuple[Array, Array, Array]:
+    def level_estimates(self, term: int, by_level: Sequence[Totals]) -> tuple[Array, Array, Array]:
         levels = np.arange(len(self.size) - 1)
         return self.means[:-1], self._strength(levels), shrinkage(self.size[:-1], self.n0[0])
+
+    def own_mean(self, term: int, level: int) -> Array:
+        return self.means[level]
 
     def intercept(self) -> Array:
         mean = self.prior_mean if self.keyed else self.means[0]

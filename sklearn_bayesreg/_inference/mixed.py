@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._data.levels import find_parents
 from .._data.scaling import ScaledColumns, Scaling
 from .._data.totals import Totals, check_cells
 from .._typing import Array, Matrix
@@ -40,7 +41,11 @@ def fit_terms(
     check_cells(len(totals), "rows", totals.channels)
     check_cells(n_coefficients, "coefficients", totals.channels)
     numeric = ScaledColumns(X, scaling) if scaling else None
-    return _solve(_set_up(family, totals, levels, by_level, numeric, prior, report), scaling)
+    learner = _set_up(family, totals, levels, by_level, numeric, prior, report)
+    n0 = _solve(learner)
+    return MixedPosterior.build(
+        learner, n0, scaling, find_parents(levels, list(map(len, by_level)))
+    )
 
 
 def _set_up(
@@ -75,7 +80,8 @@ def _set_up(
     return Learner(objective, terms, prior, pooled, report)
 
 
-def _solve(learner: Learner, scaling: Scaling | None) -> MixedPosterior:
+def _solve(learner: Learner) -> Array:
+    """Learn, then minimise tightly. Return each term's n0 as it is to be reported."""
     objective, terms, prior = learner.objective, learner.terms, learner.prior
     converged = _learn(learner)
     n0 = np.array([terms.n0[at] if given is None else given for at, given in enumerate(prior.n0)])
@@ -93,7 +99,7 @@ def _solve(learner: Learner, scaling: Scaling | None) -> MixedPosterior:
             ConvergenceWarning,
             stacklevel=5,
         )
-    return MixedPosterior.build(learner, n0, scaling)
+    return n0
 
 
 def _learn(learner: Learner) -> bool:

@@ -1,6 +1,7 @@
 """The posterior of several terms: normal on the link scale, reported in conjugate shape."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import ndtr
 
 from .._data.integers import factorize
 from .._data.scaling import ScaledColumns, Scaling
+from .._data.totals import Totals
 from .._typing import Array
 from .design import Blocks, Design
 from .doubt import Doubt
@@ -26,6 +28,8 @@ class MixedPosterior(Posterior):
     effects: list[Array]
     #: In the user's units.
     slopes: Array
+    #: For each key term, the terms that it is nested in, with each level's level there.
+    parents: list[dict[int, Array]]
     doubts: list[Doubt]
     #: Of an unseen level's effect: a row a key term.
     unseen_variance: Array
@@ -35,7 +39,9 @@ class MixedPosterior(Posterior):
     free_intercept: bool
 
     @classmethod
-    def build(cls, learner: Learner, n0: Array, scaling: Scaling | None) -> Self:
+    def build(
+        cls, learner: Learner, n0: Array, scaling: Scaling | None, parents: list[dict[int, Array]]
+    ) -> Self:
         objective, terms, family = learner.objective, learner.terms, learner.family
         point, blocks = objective.point, objective.design.blocks
         # Averaged over its posterior, the prior's variance 1 / n0 exceeds that at the mode.
@@ -77,6 +83,7 @@ class MixedPosterior(Posterior):
             baseline=point.anchor + origin + coefficients[blocks.intercept],
             effects=[np.pad(coefficients[block], [(0, 1), (0, 0)]) for block in blocks.keys],
             slopes=coefficients[blocks.slopes] * (scaling.inverse_range[:, None] if scaling else 0),
+            parents=parents,
             doubts=doubts,
             unseen_variance=unseen_variance[: len(blocks.keys)],
             prior_weights=(1 - learner.credibilities(variances).mean(1))
@@ -100,12 +107,26 @@ class MixedPosterior(Posterior):
         )
         return self._strength(mean, variance)
 
-    def level_estimates(self, term: int) -> tuple[Array, Array, Array]:
-        mean = self._mean(self.baseline + self.effects[term][:-1])
-        levels = [np.full(len(mean), -1)] * len(self.effects)
-        levels[term] = np.arange(len(mean))
-        strength = self._strength(mean, self._variance(Rows(len(mean), levels)))
-        return mean, strength, self.prior_weights[self.blocks.keys[term]]
+    def level_estimates(self, term: int, by_level: Sequence[Totals]) -> tuple[Array, Array, Array]:
+        blocks, n_levels = self.blocks, len(by_level[term])
+        own = {term: np.arange(n_levels)} | self.parents[term]
+        rows = Rows(n_levels, [own.get(at, np.full(n_levels, -1)) for at in range(len(by_level))])
+        mean = self._mean(self.baseline + sum(self.effects[at][own[at]] for at in own))
+        # The data fix the intercept only together with the other keys' average effect. Counting
+        # doubt about that split would widen every level alike and hide their differences.
+        shares = np.zeros(blocks.intercept + 1)
+        for at, (block, totals) in enumerate(zip(blocks.keys, by_level, strict=True)):
+            shares[block] = 0 if at in own else totals.size / totals.size.sum()
+        design, variances = self._design(rows), []
+        for doubt in self.doubts:
+            loadings = doubt.loadings.copy()
+            loadings[blocks.intercept] += shares @ loadings
+            variances.append(replace(doubt, loadings=loadings).row_variances(design))
+        strength = self._strength(mean, np.column_stack(variances))
+        return mean, strength, self.prior_weights[blocks.keys[term]]
+
+    def own_mean(self, term: int, level: int) -> Array:
+        return self._mean(self.family.natural(self.prior_mean) + self.effects[term][level])
 
     def slope_errors(self) -> Array:
         """Return the slopes' posterior standard deviations, in the user's units."""

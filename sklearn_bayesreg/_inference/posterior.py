@@ -1,6 +1,7 @@
 """What every fitted model can say about rows, whichever way it was solved."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from .._data.integers import factorize
 from .._data.levels import Levels
+from .._data.totals import Totals
 from .._typing import Array, Matrix
 from ..families._regression import RegressionFamily
 
@@ -63,8 +65,12 @@ class Posterior(ABC):
         """Return, pair by pair, the probability that the first row's mean is the greater."""
 
     @abstractmethod
-    def level_estimates(self, term: int) -> tuple[Array, Array, Array]:
+    def level_estimates(self, term: int, by_level: Sequence[Totals]) -> tuple[Array, Array, Array]:
         """Return the mean, strength and weight of the prior for each level of a key term."""
+
+    @abstractmethod
+    def own_mean(self, term: int, level: int) -> Array:
+        """Return the prior mean moved by one level's effect: the value that its prior acts on."""
 
     @abstractmethod
     def intercept(self) -> Array:

@@ -119,8 +119,8 @@ RECORDS = {
     ),
     "several_terms_posterior": Record(
         MixedPosterior,
-        f"{_POSTERIOR} blocks scaling baseline effects slopes covariances=doubts unseen_variance "
-        "prior_weights term_penalties free_intercept",
+        f"{_POSTERIOR} blocks scaling baseline effects slopes parents covariances=doubts "
+        "unseen_variance prior_weights term_penalties free_intercept",
     ),
     "blocks": Record(Blocks, "keys large slopes intercept wide"),
     "scaling": Record(Scaling, "centre inverse_range"),

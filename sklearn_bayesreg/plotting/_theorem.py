@@ -181,7 +181,7 @@ def _choose_level(subject: Subject, key: Any, test: Sample | None) -> int:
 def _losses(subject: Subject, level: int, train: Sample, test: Sample | None) -> dict[str, Any]:
     solution, family, channel = subject.model.solution, subject.model.family, subject.channel
     posterior, totals = solution.posterior, solution.by_level[subject.position]
-    estimate, n = posterior.level_estimates(subject.position)[0][level], totals.size[level]
+    estimate, n = posterior.own_mean(subject.position, level), totals.size[level]
     noise = np.sqrt(posterior.dispersion * family.variance(estimate)[channel])
     raw = totals.means()[level, channel] + totals.origin
     given_raw = (train.size @ train.fitted[:, channel] + train.residual[:, channel].sum()) / n
