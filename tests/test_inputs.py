@@ -512,3 +512,14 @@ print(sb.ConjugateEncoder(n0=2, prior_mean=0.5).fit(X, y).transform([[float("nan
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout.strip() == "[[0.25 0.5 ]]", result.stderr
+
+
+@pytest.mark.parametrize("estimator", [ConjugatePoisson, ConjugateGaussian])
+def test_many_rows_of_small_integers_are_summed_as_pandas_sums_them(estimator):
+    rng = np.random.default_rng(0)
+    keys, y = rng.integers(50, size=300_000), rng.integers(200, size=300_000, dtype=np.uint8)
+    model = estimator(n0=0, categorical_features="all").fit(keys[:, None], y)
+    groups = pd.Series(y, dtype=float).groupby(keys)
+    variances = groups.var() / (groups.mean() if estimator is ConjugatePoisson else 1)
+    assert_allclose(model.summary()["estimate"], groups.mean())
+    assert_allclose(model.dispersion_, np.average(variances, weights=groups.size() - 1))

@@ -4,6 +4,7 @@ import reprlib
 import warnings
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from .columns import (
     check_finite,
     distinct_values,
     is_missing,
+    plain_array,
 )
 from .table import Table, as_frame
 from .totals import Totals, check_cells, constant, is_constant, sum_by, times
@@ -51,7 +53,7 @@ class Observations:
     def table(self) -> Array:
         """Return the values with a column a channel; one channel is the second of two classes."""
         if not self.are_labels:
-            return self.values
+            return self.values.astype(float, copy=False)
         if self.channels == 1:
             return self.values[:, None].astype(float)
         check_cells(len(self.values), "rows", self.channels)
@@ -67,7 +69,7 @@ class Observations:
 
     def group(self, codes: Array, n_groups: int, with_scatter: bool = True) -> Totals:
         if not self.are_labels:
-            return self.totals().group(codes, n_groups, with_scatter)
+            return self._group_values(codes, n_groups, with_scatter)
         width = max(self.channels, 2)
         check_cells(n_groups, "levels", width)
         cells = codes * width
@@ -76,13 +78,25 @@ class Observations:
         size = counts @ np.ones(width)
         return Totals(size, size, counts[:, -self.channels :].copy(), single_trials=True)
 
-    def take(self, rows: Array) -> Self:
-        weight = self.weight
+    def _group_values(self, codes: Array, n_groups: int, with_scatter: bool) -> Totals:
+        """In batches, so that no full-length copy of y is ever made."""
+        step = max(2**17, 2 * n_groups)
+        batches = [slice(start, start + step) for start in range(0, len(codes) or 1, step)]
+        sums = (self.take(rows).totals().group(codes[rows], n_groups, False) for rows in batches)
+        pooled = reduce(Totals.plus, sums)
+        if not with_scatter:
+            return pooled
+        means = pooled.means()
+        scatters = (self.take(rows).totals().scatter_about(means, codes[rows]) for rows in batches)
+        return replace(pooled, scatter=reduce(np.add, scatters))
+
+    def take(self, rows: Array | slice) -> Self:
+        weight, values = self.weight, self.values[rows]
         return replace(
             self,
-            weight=constant(weight[0], len(rows)) if is_constant(weight) else weight[rows],
+            weight=constant(weight[0], len(values)) if is_constant(weight) else weight[rows],
             size=None if self.size is None else self.size[rows],
-            values=self.values[rows],
+            values=values,
         )
 
 
@@ -148,6 +162,8 @@ def read_counts(y: Any, weight: Array, exposure: Array | None, exposure_name: st
                 f"{exposure_name} gives zero exposure where {name} has a positive count, "
                 f"first at row {np.argmax(impossible)}."
             )
+    if (held := plain_array(column)) is not None and held.dtype.kind in "iu":
+        counts = held  # let go of the copy as floats
     return Observations(weight, exposure, counts[:, None])
 
 

@@ -91,12 +91,22 @@ class Totals:
         pooled = Totals(rows, size, total, None, self.origin, self.single_trials)
         if self.single_trials or not with_scatter:
             return pooled
-        squares = pooled.means().take(codes, axis=0)
+        return replace(pooled, scatter=self.scatter_about(pooled.means(), codes))
+
+    def scatter_about(self, means: Array, codes: Array) -> Array:
+        """Return these groups' share of the scatter of the coarser groups with these means."""
+        squares = means.take(codes, axis=0)
         squares -= self.means()
         squares = times(self.size, np.square(squares, out=squares))
         if self.scatter is not None:
             squares += self.scatter
-        return replace(pooled, scatter=sum_by(codes, squares, n_groups))
+        return sum_by(codes, squares, len(means))
+
+    def plus(self, other: Self) -> Self:
+        """Add another's sums for the same groups. Neither may have a scatter."""
+        rows = self.rows + other.rows
+        size = rows if self.size is self.rows else self.size + other.size
+        return replace(self, rows=rows, size=size, total=self.total + other.total)
 
     def take(self, groups: Array) -> Self:
         rows = self.rows[groups]
