@@ -68,9 +68,12 @@ def _extremes(X: Matrix) -> tuple[Array, Array]:
     fold = min(2048 // width, n_rows) if X.flags.c_contiguous else 0
     if fold < 2:
         return X.min(0), X.max(0)
-    body, rest = X[: n_rows // fold * fold].reshape(-1, fold * width), X[-fold:]
-    low = np.minimum(body.min(0).reshape(fold, width), rest).min(0)
-    return low, np.maximum(body.max(0).reshape(fold, width), rest).max(0)
+    body, rest = X[: n_rows // fold * fold].reshape(-1, fold * width), X[-fold:].ravel()
+    low, high = rest.copy(), rest.copy()
+    for rows in gen_batches(len(body), 32):  # each batch is still in the cache for its maxima
+        np.minimum(low, body[rows].min(0), out=low)
+        np.maximum(high, body[rows].max(0), out=high)
+    return low.reshape(fold, width).min(0), high.reshape(fold, width).max(0)
 
 
 def _bulk(values: Array, rows: Array, tail: float) -> tuple[Array, Array]:

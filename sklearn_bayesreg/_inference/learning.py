@@ -124,7 +124,8 @@ class Learner:
             return
         objective, family = self.objective, self.family
         point, totals = objective.point, objective.totals
-        squares = point.residuals**2 / totals.size[:, None]
+        squares = np.square(point.residuals)
+        squares /= totals.size[:, None]
         if totals.scatter is not None:
             squares += totals.scatter
         chi_square = family.pearson(squares, point.mean).sum()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._data.totals import Totals, times
+from .._data.totals import Totals
 from .._typing import Array
 from ..families._regression import RegressionFamily
 from .cg import conjugate_gradient
@@ -71,7 +71,8 @@ class Objective:
             return self.gram(0).apply(direction) + self.n0 * direction
         point = self.point
         curved = self.family.apply_hessian(point.mean, self.design.apply(direction))
-        data = self.design.transpose(times(self.totals.size, curved))
+        curved *= self.totals.size[:, None]
+        data = self.design.transpose(curved)
         return data + self.n0 * (
             point.penalty_hessian(direction) + point.least_curvature * direction
         )
@@ -143,8 +144,9 @@ class Objective:
             length = min(1.0, (5 + np.abs(start.coefficients).max()) / largest)
             reach = max(change.max(), -change.min(), largest)
         for _ in range(60):
-            moved = start.coefficients + length * step, start.eta + length * change
-            trial = self._at(start.anchor, *moved)
+            eta = length * change
+            eta += start.eta
+            trial = self._at(start.anchor, start.coefficients + length * step, eta)
             slope = np.vdot(change, trial.residuals) + np.vdot(step, self.n0 * trial.pull)
             # Over a short reach the curvature changes little, so a small overshoot still descends.
             if slope <= -initial * (0.4 if length * reach < 1 else 0.05 * (length * reach < 4)):

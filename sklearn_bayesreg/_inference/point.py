@@ -27,7 +27,8 @@ class Point:
         self.anchor, self.coefficients, self.eta = anchor, coefficients, eta
         slopes = design.blocks.slopes
         self.mean = family.inverse_link(eta)
-        self.residuals = times(self.totals.size, self.mean) - self.totals.total
+        self.residuals = totals.size[:, None] * self.mean
+        self.residuals -= totals.total
         self.prior_mean = family.inverse_link(anchor)
         self.least_curvature = (
             0.0 if family.quadratic else 1e-8 * family.variance(self.prior_mean).min()

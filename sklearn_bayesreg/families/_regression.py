@@ -115,6 +115,8 @@ class RegressionFamily(Family):
     def pearson(self, squares: Array, mean: Array) -> Array:
         """Return Pearson's χ² of each row from its channels' squared residuals."""
         variance = self.variance(mean)
+        if variance.size and variance.min() > 0:  # a masked division is several times slower
+            return (squares / variance)[:, 0]
         return np.divide(squares, variance, out=np.zeros(squares.shape), where=variance > 0)[:, 0]
 
     def split(

@@ -43,7 +43,8 @@ class Poisson(RegressionFamily):
         return np.asarray(rng.poisson(theta), dtype=float)
 
     def inverse_link(self, eta: Array) -> Array:
-        return np.exp(np.clip(eta, -MAX_EXPONENT, MAX_EXPONENT))
+        bounded = np.clip(eta, -MAX_EXPONENT, MAX_EXPONENT)
+        return np.exp(bounded, out=bounded)
 
     def variance(self, mean: Array) -> Array:
         return mean
