@@ -6,6 +6,7 @@ small ones, and then it shrinks too hard. Held-out loss needs no such trust.
 
 from collections.abc import Callable
 from functools import cache
+from itertools import takewhile
 
 import numpy as np
 
@@ -23,13 +24,18 @@ _FAR_BELOW = (-4, -8)
 def slopes_need_refining(learner: Learner) -> bool:
     """Return False for a large fit whose slopes the prior hardly moves."""
     objective, pooled = learner.objective, learner.pooled
-    family, point, totals = objective.family, objective.point, objective.totals
+    family, point = objective.family, objective.point
     if (pooled.size if family.has_trials else pooled.rows) < 10_000 or _is_shrunk(learner):
         return True
     paid = learner.terms.n0[-1] * learner.terms.sums(point.divergences())[-1]
     null = family.linear_loss(family.interior(pooled.mean), pooled.size, pooled.mean * pooled.size)
-    fitted = family.linear_loss(family.interior(point.mean), totals.size[:, None], totals.total)
-    return bool(paid > 0.02 * (null.sum() - fitted.sum()))
+    return bool(paid > 0.02 * (null.sum() - _training_loss(objective)))
+
+
+def _training_loss(objective: Objective) -> float:
+    family, totals = objective.family, objective.totals
+    mean = family.interior(objective.point.mean)
+    return float(family.linear_loss(mean, totals.size[:, None], totals.total).sum())
 
 
 def _is_shrunk(learner: Learner) -> bool:
@@ -61,7 +67,14 @@ def refine_slopes(learner: Learner) -> None:
         learner.report(f"n0 {learner.terms.n0}: leave-one-out loss {nats:.2f}")
         return nats + has_first_guess * min((shift / _SPREAD) ** 2 / 2, _MAX_CHARGE)
 
-    starts = [0, *_FAR_BELOW] if has_first_guess and _is_shrunk(learner) else [0]
+    def overfits(shift: int) -> bool:
+        """As classes come apart, one Newton step understates what leaving a row out would do."""
+        held_out = criterion(shift) * learner.dispersion
+        return objective.family.has_trials and held_out > 2 * _training_loss(objective)
+
+    starts = [0]
+    if has_first_guess and _is_shrunk(learner):
+        starts += takewhile(lambda shift: not overfits(shift), _FAR_BELOW)
     move_to(_grid_minimum(criterion, starts))
 
 
