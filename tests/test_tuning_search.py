@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.optimize import minimize_scalar
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
-from sklearn.exceptions import FitFailedWarning, NotFittedError, UnsetMetadataPassedError
+from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import (
     ElasticNet,
@@ -214,8 +214,8 @@ def test_weights_reach_the_end_of_nested_pipelines():
 def test_metadata_routing():
     unrouted = tuner(cv=GroupKFold(3)).fit(X, Y, sample_weight=WEIGHT, groups=GROUPS)
     with config_context(enable_metadata_routing=True):
-        with pytest.raises(UnsetMetadataPassedError):
-            tuner().fit(X, Y, sample_weight=WEIGHT)
+        with pytest.raises(TypeError, match="not routed"):
+            tuner().fit(X, Y, w=WEIGHT)
         ridge = Ridge().set_fit_request(sample_weight="w").set_score_request(sample_weight="w")
         search = tuner(make_pipeline(ridge), {"ridge__alpha": ALPHA["alpha"]}, cv=GroupKFold(3))
         search.fit(X, Y, w=WEIGHT, groups=GROUPS)
@@ -337,7 +337,7 @@ def test_failures_that_raise(options):
         ({"estimator": Lasso(), "param_bounds": RATIO}, "not a parameter"),
         ({"estimator": ElasticNet(alpha=0), "param_bounds": RATIO}, "no effect"),
         ({"estimator": ElasticNet(), "param_bounds": {"l1_ratio": (0, 2)}}, "between 0 and 1"),
-        ({"estimator": LogisticRegression(), "param_bounds": RATIO}, "can tune C there"),
+        ({"estimator": LogisticRegression(), "param_bounds": RATIO}, "can tune (C|alpha) there"),
         ({"estimator": LogisticRegression(), "param_bounds": {"C": (0, 1)}}, "be positive"),
         ({"estimator": KernelRidge()}, "Pass training_loss=f and penalties=g"),
         ({"estimator": MultiTaskLasso()}, "does not know what MultiTaskLasso minimises"),
@@ -377,3 +377,12 @@ def test_bad_settings_leave_the_search_as_it_was(change, message):
 def test_bad_data(y, params, message):
     with pytest.raises(ValueError, match=message):
         tuner().fit(X, y, **params)
+
+
+@pytest.mark.skipif("alpha" not in LogisticRegression().get_params(), reason="scikit-learn < 1.10")
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
+def test_logistic_alpha_is_one_over_c():
+    labels = np.median(Y) < Y
+    by_alpha = tuner(LogisticRegression(), {"alpha": (0.01, 100)}).fit(X, labels)
+    by_c = tuner(LogisticRegression(), {"C": (0.01, 100)}).fit(X, labels)
+    assert by_alpha.best_score_ == pytest.approx(by_c.best_score_, abs=1e-3)

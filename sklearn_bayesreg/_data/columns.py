@@ -106,7 +106,7 @@ def _objects_are_keys(column: Array) -> bool:
     if types and all(map(_is_number, types)):
         return False
     return str not in types or not any(
-        isinstance(value, float | np.floating) and np.isfinite(value) and not value.is_integer()
+        isinstance(value, float | np.floating) and np.isfinite(value) and value % 1 != 0
         for value in sample
     )
 
@@ -198,7 +198,7 @@ def distinct_values(column: Column) -> tuple[Array, Array]:
     values, positions = distinct_values(as_column(column.dtype.categories.take(used)))
     if len(used) == len(distinct):
         return values[positions], codes
-    return np.concatenate([[None], _boxed(values)[positions]]), codes
+    return np.concatenate([object_array([None]), _boxed(values)[positions]]), codes
 
 
 def _simplified(column: Column) -> Column:

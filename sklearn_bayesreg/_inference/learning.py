@@ -97,7 +97,7 @@ class Learner:
             step = _bounded_step(slope, information, low, high)
             n0[chosen] *= np.exp(step)
             self.set_n0(n0)
-            gain, largest = abs(float(step @ slope)), np.abs(step).max()
+            gain, largest = abs(float(step @ slope)), float(np.abs(step).max())
             settled = largest < 1e-6 if exact else gain < 0.02 or largest < 0.02
             # Without a hyperprior the likelihood may be flat and still rise toward infinity.
             settled &= not self.prior.ml or largest < 0.02

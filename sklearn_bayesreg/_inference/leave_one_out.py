@@ -61,7 +61,7 @@ def refine_slopes(learner: Learner) -> None:
         objective.factorize()
         loss = held_out_loss(objective, learner.dispersion)
         if objective.family.quadratic:
-            nats = learner.pooled.rows / 2 * np.log(max(loss, learner.pooled.floor))
+            nats = learner.pooled.rows / 2 * float(np.log(max(loss, learner.pooled.floor)))
         else:
             nats = loss / learner.dispersion
         learner.report(f"n0 {learner.terms.n0}: leave-one-out loss {nats:.2f}")

@@ -1,6 +1,7 @@
 """The objectives of scikit-learn's penalised linear models."""
 
 from itertools import product
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class LinearModel(Known):
     """loss + strength × (l1_ratio × ‖w‖₁ + (1 − l1_ratio) × ‖w‖² / 2)."""
 
     def __init__(self, space: Space, estimator: Any) -> None:
-        super().__init__(space, estimator, _tunable(final_step(estimator)[1]))
+        super().__init__(space, estimator, _tunable(final_step(estimator)[1], space))
         self._is_ratio = np.array([axis.name == "l1_ratio" for axis in space.axes])
         if self._is_ratio.all() and _strength(self.model) == 0:
             raise ValueError(f"l1_ratio has no effect on {self.model!r}, which has no penalty.")
@@ -93,13 +94,15 @@ def _logistic_loss(model: Any, X: Any, y: Any, weight: Array) -> float:
     return -negative_loss(model, X, y, weight) * weight.sum()
 
 
-def _tunable(model: Any) -> list[str]:
+def _tunable(model: Any, space: Space) -> list[str]:
     if not isinstance(model, LogisticRegression):
         return [name for name in ("alpha", "l1_ratio") if name in model.get_params()]
     if _penalty_name(model) is None:
         return []
     mixes = _penalty_name(model) not in ("l1", "l2") and model.solver == "saga"
-    return ["C", "l1_ratio"] if mixes else ["C"]
+    # From scikit-learn 1.10 the strength is alpha, which it ignores if C is set.
+    uses_c = isinstance(getattr(model, "C", None), Real) or any(a.name == "C" for a in space.axes)
+    return ["C" if uses_c else "alpha", *(["l1_ratio"] if mixes else [])]
 
 
 def _penalty_name(model: Any) -> str | None:
@@ -113,4 +116,4 @@ def _l1_ratio(model: Any) -> float:
 
 
 def _strength(model: Any) -> float:
-    return 1 / model.C if isinstance(model, LogisticRegression) else model.alpha
+    return 1 / model.C if isinstance(getattr(model, "C", None), Real) else model.alpha

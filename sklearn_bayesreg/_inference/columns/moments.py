@@ -31,7 +31,7 @@ class Moments(Columns):
         assert totals.scatter is not None
         size = self.size = np.broadcast_to(totals.size, totals.total.shape)
         self.raw = np.stack([totals.total, ratio(totals.scatter, size)], axis=-1)
-        anchor = totals.total[size.argmax(0), np.arange(size.shape[1])]
+        anchor = np.take_along_axis(totals.total, size.argmax(0, keepdims=True), 0)[0]
         self.origin = anchor + ratio((size * (totals.total - anchor)).sum(0), size.sum(0))
         squares = totals.scatter + size * (totals.total - self.origin) ** 2
         variance = ratio(squares.sum(0), size.sum(0))
