@@ -11,6 +11,7 @@ from .._typing import Array, Matrix
 from .column_groups import ColumnGroup
 from .columns import as_floats, check_finite
 from .keys import Vocabulary, sort_order
+from .patterns import with_data
 from .table import Table
 from .totals import MAX_CELLS, sum_by
 
@@ -204,7 +205,7 @@ def _refuse(table: Table, group: ColumnGroup, data: Matrix, faults: Array, why: 
 def _like(data: Matrix, stored: Array) -> Matrix:
     if not sparse.issparse(data):
         return stored
-    return sparse.csr_array((stored, data.indices, data.indptr), shape=data.shape)
+    return with_data(data, stored)
 
 
 def _one_hot(codes: Array, width: int) -> Values:

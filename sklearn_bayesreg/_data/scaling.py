@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from .._typing import Array, Matrix
+from .patterns import with_data
 from .totals import is_constant
 
 #: A value is an outlier if it lies this many spans beyond the bulk of its column.
@@ -112,7 +113,7 @@ def _sparse_suspects(
     rows = np.ascontiguousarray(rows)
 
     def count(entries: Array) -> Array:
-        return rows @ sparse.csr_array((entries.astype(float), X.indices, X.indptr), X.shape)
+        return rows @ with_data(X, entries.astype(float))
 
     stored, large = count(X.data != 0), (np.maximum(high, -low) / _FENCE).take(X.indices)
     n_large = count(X.data >= large)
@@ -138,7 +139,7 @@ class ScaledColumns:
         elif far.any():
             far &= np.bincount(X.indices, minlength=len(far)) == X.shape[0]
             shift = np.where(far, self.centre, 0.0)
-            X = sparse.csr_array((X.data - shift[X.indices], X.indices, X.indptr), X.shape)
+            X = with_data(X, X.data - shift[X.indices])
             self.centre = self.centre - shift
         self.X = X
         self.n_rows, self.width = X.shape
@@ -162,7 +163,7 @@ class ScaledColumns:
             medians[0, full] = np.median(X[:, full].toarray(), axis=0)
             X = X - sparse.csr_array(medians)[np.zeros(self.n_rows, dtype=int)]
         squares = np.square(X.data * self.scale.take(X.indices))
-        return sparse.csr_array((squares, X.indices, X.indptr), X.shape)
+        return with_data(X, squares)
 
     def apply(self, slopes: Array, rows: slice | None = None) -> Array:
         scaled = slopes * self.scale[:, None]

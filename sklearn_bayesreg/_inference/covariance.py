@@ -12,10 +12,11 @@ from typing import Self
 import numpy as np
 from scipy.linalg import lapack
 
+from .._data.patterns import with_data
 from .._typing import Array, Matrix
 from .cg import conjugate_gradient
 from .design import Blocks
-from .gram import Gram, with_data
+from .gram import Gram
 
 #: A level hangs on a parent if it passes on more than this share. Never a simple fraction,
 #: so that rounding cannot tip a tie.

@@ -9,11 +9,11 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from .._data.integers import factorize
+from .._data.patterns import with_data
 from .._data.scaling import ScaledColumns
 from .._typing import Array, Matrix
 from .covariance import Covariance
 from .design import Blocks, Design
-from .gram import with_data
 
 #: A level's tie to another is kept if it carries this share of the level's variance.
 _STRONG_TIE = 0.0031416

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.integers import factorize
+from .._data.patterns import with_data
 from .._typing import Array, Matrix
 from .design import Design
 
@@ -93,8 +94,3 @@ class GramBuilder:
             if numeric and blocks.wide
             else np.empty(0),
         )
-
-
-def with_data(pattern: Matrix, data: Array) -> Matrix:
-    """Return a CSR matrix with another's pattern, which the two then share."""
-    return sparse.csr_array((data, pattern.indices, pattern.indptr), pattern.shape)

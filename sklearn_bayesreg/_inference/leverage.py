@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack
 
+from .._data.patterns import with_data
 from .._data.scaling import ScaledColumns
 from .._typing import Array
 from .design import MAX_DENSE_SIDE
 from .doubt import Doubt
-from .gram import with_data
 from .objective import Objective
 
 _FEW_ROWS = 500

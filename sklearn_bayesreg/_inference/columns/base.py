@@ -10,6 +10,7 @@ from scipy import sparse
 
 from ..._data.column_totals import ColumnTotals, ratio
 from ..._data.column_values import Values, row_chunks
+from ..._data.patterns import with_data
 from ..._typing import Array, Matrix
 from ...families import Family
 from .search import best_n0
@@ -131,7 +132,7 @@ class Entries:
         if pooled:  # a column that only this row has would be unseen without it
             everyone = totals.total.sum(0).take(self.columns)
             stored = stored * (np.abs(everyone - own) > 1e-11 * np.abs(everyone))
-        self.data = sparse.csr_array((stored, data.indices, data.indptr), shape=data.shape)
+        self.data = with_data(data, stored)
         parts = stored, np.arange(len(stored), dtype=data.indptr.dtype), data.indptr
         #: Its product with a number for each entry gives each row's sum of value × number.
         self.by_row = sparse.csr_array(parts, shape=(len(codes), len(stored)))
