@@ -5,6 +5,7 @@ python examples/benchmarks/several_terms.py [keys] [classes] [numeric] [growth]
 
 import resource
 import sys
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -54,13 +55,41 @@ def classes():
     on_tasks(["grades", "pet_breeds"], fit_sklearn_cv, goal=10)
 
 
+def equally_precise(peer, X, y):
+    """The peer at the loosest tolerance that brings η within 1e-7 of its limit, as ours is."""
+
+    def eta(tolerance):
+        with warnings.catch_warnings(action="ignore"):
+            return X @ peer.set_params(tol=tolerance, max_iter=10_000).fit(X, y).coef_.T
+
+    limit = eta(1e-13)
+    for tolerance in np.logspace(-5, -12, 8):
+        if np.sqrt(np.mean((eta(tolerance) - limit) ** 2)) < 1e-7:
+            break
+    return peer
+
+
+def single_fit(family, kind, X, n0):
+    """scikit-learn's model with about the same penalty, and its quickest solver for this X."""
+    alpha = n0 * (1 if kind == "sparse" else np.ptp(X, axis=0).mean() ** 2)
+    solver = "newton-cholesky" if kind == "correlated" else "lbfgs"
+    if family == "gaussian":
+        return linear_model.Ridge(alpha)
+    if family == "poisson":
+        return linear_model.PoissonRegressor(alpha=alpha / X.shape[0], solver=solver)
+    return linear_model.LogisticRegression(C=4 / alpha, solver=solver)
+
+
 def numeric():
-    """Given n0, the peers get the same penalty and a tolerance as tight as ours."""
     rng = np.random.default_rng(0)
-    logistic_cv = linear_model.LogisticRegressionCV(
-        scoring="neg_log_loss", l1_ratios=(0,), use_legacy_attributes=False
-    )
-    grid = GridSearchCV(linear_model.PoissonRegressor(), {"alpha": np.logspace(-6, 0, 10)})
+    searches = {
+        "bernoulli": linear_model.LogisticRegressionCV(
+            scoring="neg_log_loss", l1_ratios=(0,), use_legacy_attributes=False
+        ),
+        "poisson": GridSearchCV(linear_model.PoissonRegressor(), {"alpha": np.logspace(-6, 0, 10)}),
+        "gaussian": linear_model.RidgeCV(),
+    }
+    searches["multinomial"] = searches["bernoulli"]
     dense, signal = numeric_problem(100_000, 100, None, rng)
     problems = {
         "dense": (dense, signal),
@@ -68,21 +97,15 @@ def numeric():
         "sparse": numeric_problem(50_000, 50_000, 50, rng),
     }
     for kind, (X, eta) in problems.items():
-        alpha = 10 * (1 if kind == "sparse" else np.ptp(X, axis=0).mean() ** 2)
-        tight = {"tol": 1e-8, "max_iter": 10_000}
-        peers = {
-            "bernoulli": (logistic_cv, linear_model.LogisticRegression(C=4 / alpha, **tight)),
-            "poisson": (grid, linear_model.PoissonRegressor(alpha=alpha / len(eta), **tight)),
-            "gaussian": (linear_model.RidgeCV(), linear_model.Ridge(alpha, **tight)),
-        }
-        for family, (search, single) in peers.items():
+        for family, search in searches.items():
             y = outcomes(family, eta, rng)
             # On the sparse problem, RidgeCV would need a 20 GB matrix.
             if kind == "dense" or (kind == "sparse" and family != "gaussian"):
                 fits = partial(estimator(family).fit, X, y), partial(search.fit, X, y)
                 compare(f"{family}, {kind}, n0 learned", *fits, 2 if family == "gaussian" else 3)
+            single = equally_precise(single_fit(family, kind, X, n0=10), X, y)
             fits = partial(estimator(family, n0=10).fit, X, y), partial(single.fit, X, y)
-            compare(f"{family}, {kind}, n0 given", *fits)
+            compare(f"{family}, {kind}, n0 given", *fits, repeats=7)
 
 
 def cost(family, n_rows):

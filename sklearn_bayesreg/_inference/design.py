@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from .._data.scaling import ScaledColumns
+from .._data.scaled_columns import ScaledColumns
 from .._typing import Array, Matrix
 
 #: Small keys join the dense core while it has no more coefficients than this.
@@ -17,6 +17,8 @@ _SMALL_CORE = 40
 _MAX_LOADINGS = 5e7
 #: The largest square matrix that is factorised for numeric columns.
 MAX_DENSE_SIDE = 4096
+#: The stored entries, in all and in an average row, from which a Gram matrix is worth avoiding.
+_LARGE_NUMERIC, _LONG_ROW = 200_000, 8
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,13 @@ class Design:
         self.blocks, self.n_rows, self.numeric = blocks, n_rows, numeric
         self.has_intercept = has_intercept
         self.one_hot = one_hot
+
+    @property
+    def is_large_numeric(self) -> bool:
+        """Whether this is numeric columns alone, whose Gram matrix costs several passes."""
+        if self.numeric is None or self.one_hot is not None or self.blocks.wide:
+            return False
+        return bool(self.numeric.X.size >= max(_LARGE_NUMERIC, _LONG_ROW * self.n_rows))
 
     def apply(self, coefficients: Array) -> Array:
         """Return η for each row, given a column of coefficients a channel."""

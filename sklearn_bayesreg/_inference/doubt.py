@@ -10,7 +10,7 @@ from sklearn.utils import gen_batches
 
 from .._data.integers import factorize
 from .._data.patterns import with_data
-from .._data.scaling import ScaledColumns
+from .._data.scaled_columns import ScaledColumns
 from .._typing import Array, Matrix
 from .covariance import Covariance
 from .design import Blocks, Design

@@ -70,17 +70,20 @@ class GramBuilder:
         design, blocks, numeric = self.design, self.design.blocks, self.design.numeric
         n_large, n_levels, end = blocks.n_large, blocks.n_levels, blocks.intercept + 1
         n_small, stored = n_levels - n_large, np.ascontiguousarray(weights)
-        sums = design.transpose(stored[:, None])[:, 0]
-        columns = np.zeros((end, end - n_large))
-        columns[:, -1] = sums[:end] * design.has_intercept
+        sums, columns = np.full(end, stored.sum()), np.zeros((end, end - n_large))
+        if n_levels:
+            sums[:n_levels] = stored @ design.one_hot
         if n_small:
             weighted = with_data(self.small, stored.take(self.small.indices))
             columns[:n_levels, :n_small] = (weighted @ design.one_hot).toarray().T
         if numeric and not blocks.wide:
-            columns[blocks.slopes, n_small:-1] = numeric.gram(weights, sums[blocks.slopes])
+            columns[blocks.slopes, n_small:-1], sums[blocks.slopes] = numeric.gram(
+                weights, try_single=design.is_large_numeric
+            )
         if numeric and not blocks.wide and n_levels:
             weighted = with_data(design.one_hot, np.repeat(stored, len(blocks.keys)))
             columns[:n_levels, n_small:-1] = numeric.transpose(weighted).T
+        columns[:, -1] = sums * design.has_intercept
         links = np.empty(self.pattern.nnz)
         for slots, places in self.pairs:
             links[places] = np.bincount(slots, stored, len(places))

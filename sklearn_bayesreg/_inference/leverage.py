@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._data.patterns import with_data
-from .._data.scaling import ScaledColumns
+from .._data.scaled_columns import ScaledColumns
 from .._typing import Array
 from .design import MAX_DENSE_SIDE
 from .doubt import Doubt

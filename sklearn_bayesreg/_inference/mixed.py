@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.levels import find_parents
-from .._data.scaling import ScaledColumns, Scaling
+from .._data.scaled_columns import ScaledColumns
+from .._data.scaling import Scaling
 from .._data.totals import Totals, check_cells
 from .._typing import Array, Matrix
 from ..families._regression import RegressionFamily
@@ -17,6 +18,7 @@ from .leave_one_out import refine_slopes, slopes_need_refining
 from .mixed_posterior import MixedPosterior
 from .objective import Objective
 from .prior import Pooled, Prior, identifies_n0
+from .subspace import approach_minimum, subspace_rounds
 
 #: Flops that an exact inverse Hessian may cost: each round of "auto", once, and for "ml".
 _BUDGET_AUTO, _BUDGET_ONCE, _BUDGET_ML = 4e7, 1e9, 1e11
@@ -83,14 +85,17 @@ def _set_up(
 def _solve(learner: Learner) -> Array:
     """Learn, then minimise tightly. Return each term's n0 as it is to be reported."""
     objective, terms, prior = learner.objective, learner.terms, learner.prior
+    # Small problems get the last digits almost free.
+    is_small = len(terms.owner) <= 300 and len(objective.totals) <= 10_000
+    information = learner.pooled.information
+    tolerance = (1e-19 if is_small else 1e-15) * information
+    approach_minimum(objective, information, 1e-3 if terms.learned.any() else tolerance)
     converged = _learn(learner)
     n0 = np.array([terms.n0[at] if given is None else given for at, given in enumerate(prior.n0)])
     if prior.ml:
         n0[learner.at_infinity()] = np.inf
     learner.set_n0(_workable(n0, terms.centre))
-    # Small problems get the last digits almost free.
-    is_small = len(terms.owner) <= 300 and len(objective.totals) <= 10_000
-    converged &= objective.minimize((1e-19 if is_small else 1e-15) * learner.pooled.information)
+    converged &= objective.minimize(tolerance)
     learner.report(f"done after {objective.steps} Newton steps: n0 {n0}")
     if not converged:
         warnings.warn(
@@ -142,7 +147,7 @@ def _describe_terms(
         owner[blocks.slopes] = len(by_level)
         if not by_level and not objective.free:
             owner[blocks.intercept] = len(by_level)
-        centre.append(_slope_data(objective) + weak)
+        centre.append(_slope_data(objective, prior.n0[-1] is None) + weak)
         identified.append(True)
     can_learn = np.array(identified) & (not pooled.constant or prior.mean is not None)
     asked = np.array([n0 is None for n0 in prior.n0])
@@ -170,11 +175,13 @@ def _describe_terms(
     )
 
 
-def _slope_data(objective: Objective) -> float:
+def _slope_data(objective: Objective, learns_n0: bool) -> float:
     """Return the mean of Σ size × x² over the scaled columns that vary."""
-    gram = objective.gram(0)
     blocks, numeric = objective.design.blocks, objective.design.numeric
     assert numeric is not None
+    if subspace_rounds(objective) and not learns_n0:  # it then only bounds an n0 of 0 or inf
+        return float(objective.curvature.rough_squares[numeric.scale > 0].mean())
+    gram = objective.curvature.gram(objective.point, 0)
     diagonal = gram.wide_diagonal if blocks.wide else gram.core.diagonal()[-1 - numeric.width : -1]
     variance = objective.family.variance(objective.point.prior_mean)[0]
     return float(diagonal[numeric.scale > 0].mean() / variance)

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from .._data.integers import factorize
-from .._data.scaling import ScaledColumns, Scaling
+from .._data.scaled_columns import ScaledColumns
+from .._data.scaling import Scaling
 from .._data.totals import Totals
 from .._typing import Array
 from .design import Blocks, Design

@@ -9,8 +9,8 @@ from .._typing import Array
 from ..families._regression import RegressionFamily
 from .cg import conjugate_gradient
 from .covariance import Covariance
+from .curvature import Curvature
 from .design import Design
-from .gram import Gram, GramBuilder
 from .point import Point
 
 MAX_NEWTON_STEPS = 200
@@ -48,8 +48,7 @@ class Objective:
         self.steps = 0
         #: Progress that stalls this near the minimum has met rounding error.
         self.rounding = 0.0
-        self._first_gram: Gram | None = None
-        self._builder = GramBuilder(design)
+        self.curvature = Curvature(design, totals)
 
     def factorize(self, loosen: Array | float = 1.0) -> None:
         """Renew the approximate inverse Hessian, with n0 divided by `loosen`."""
@@ -58,7 +57,11 @@ class Objective:
         self.covariances = []
         for channel, last in enumerate(previous):
             own = np.ascontiguousarray(precision[:, channel])
-            self.covariances.append(Covariance(self.design.blocks, self.gram(channel), own, last))
+            gram = self.curvature.gram(self.point, channel)
+            self.covariances.append(Covariance(self.design.blocks, gram, own, last))
+
+    def gradient(self) -> Array:
+        return self.point.data_gradient + self.n0 * self.point.pull
 
     def precondition(self, gradient: Array) -> Array:
         columns = [
@@ -67,15 +70,17 @@ class Objective:
         return self.family.identify(np.column_stack(columns))
 
     def apply_hessian(self, direction: Array) -> Array:
-        if self.family.quadratic and not self.design.blocks.wide:
-            return self.gram(0).apply(direction) + self.n0 * direction
+        point, gram = self.point, self.curvature.whole(self.point)
+        if gram:
+            return gram.apply(direction) + self.penalty_hessian(direction)
+        curved = point.apply_weights(self.design.apply(direction))
+        return self.design.transpose(curved) + self.penalty_hessian(direction)
+
+    def penalty_hessian(self, direction: Array) -> Array:
+        if self.family.quadratic:
+            return self.n0 * direction
         point = self.point
-        curved = self.family.apply_hessian(point.mean, self.design.apply(direction))
-        curved *= self.totals.size[:, None]
-        data = self.design.transpose(curved)
-        return data + self.n0 * (
-            point.penalty_hessian(direction) + point.least_curvature * direction
-        )
+        return self.n0 * (point.penalty_hessian(direction) + point.least_curvature * direction)
 
     def solve(self, target: Array, tolerance: float) -> tuple[Array, int]:
         """Return the inverse Hessian times `target`, and the number of products it took."""
@@ -90,8 +95,8 @@ class Objective:
         for n_steps in range(MAX_NEWTON_STEPS):
             if stale:
                 self.factorize()
-            gradient = self.point.data_gradient + self.n0 * self.point.pull
-            energy, last_energy = np.vdot(gradient, self.precondition(gradient)), energy
+            gradient = self.gradient()
+            energy, last_energy = float(np.vdot(gradient, self.precondition(gradient))), energy
             at_rounding_floor = 0.9 * last_energy < energy <= self.rounding
             if energy <= tolerance or at_rounding_floor:
                 return True
@@ -101,42 +106,24 @@ class Objective:
             accuracy = max(forcing * energy, tolerance / 4)
             step, products = self.solve(-gradient, accuracy)
             self.steps += 1
-            if not self._advance(step, gradient):
+            step = self._clip_levels(step, gradient)
+            if not self.advance(step, self.design.apply(step), float(np.vdot(step, gradient))):
                 return bool(energy <= max(self.rounding, 100 * tolerance))
-            if self.learns_anchor:
-                self._follow_intercept(accuracy)
-                drift = np.abs(self.point.anchor - self._pooled_anchor).max()
-                if not self.family.quadratic and (
-                    drift > _MAX_DRIFT or n_steps > _MAX_ANCHOR_STEPS
-                ):
-                    self._release_intercept()
-                    self.factorize()
+            if self.curvature.whole(self.point):
+                accuracy = tolerance / 4  # products are free, and may spare another step
+            if self.follow_intercept(accuracy, is_late=n_steps > _MAX_ANCHOR_STEPS):
+                self.factorize()
             stale = products > 10 and not self.family.quadratic
         return False
 
-    def _at(self, anchor: Array, coefficients: Array, eta: Array) -> Point:
-        problem = self.family, self.design, self.totals, self.slope_anchor
-        return Point(*problem, anchor, coefficients, eta)
+    def advance(self, step: Array, change: Array, initial: float) -> bool:
+        """Search along a step, given its change in η and the objective's derivative along it.
 
-    def _release_intercept(self) -> None:
-        """Return every prior to the pooled mean, and let the intercept go on alone."""
-        point, home = self.point, self._pooled_anchor
-        self.learns_anchor, self.slope_anchor = False, self.family.slope_anchor(home)
-        coefficients = point.coefficients.copy()
-        coefficients[self.design.blocks.intercept] = point.anchor - home
-        self.point = self._at(home, coefficients, point.eta)
-
-    def _advance(self, step: Array, gradient: Array) -> bool:
-        """Search along a step, by the derivative alone, which rounding spoils less than values."""
-        start, n_levels = self.point, self.design.blocks.n_levels
-        if not self.family.quadratic and n_levels:
-            clipped = step.copy()
-            clipped[:n_levels] = np.clip(step[:n_levels], -_MAX_LEVEL_STEP, _MAX_LEVEL_STEP)
-            step = clipped if np.vdot(clipped, gradient) < 0.01 * np.vdot(step, gradient) else step
-        initial = float(np.vdot(step, gradient))
+        The search uses derivatives alone, which rounding spoils less than values.
+        """
         if not initial < 0:
             return False
-        change = self.design.apply(step)
+        start = self.point
         length, reach = 1.0, 0.0
         if not self.family.quadratic:
             # Where probabilities saturate the curvature vanishes, and Newton's step is wild.
@@ -155,8 +142,30 @@ class Objective:
             length *= np.clip(initial / (initial - slope), 0.2, 0.8)
         return False
 
-    def _follow_intercept(self, accuracy: float) -> None:
-        """Fold the intercept into the anchor, allowing for how the priors then pull on it."""
+    def follow_intercept(self, accuracy: float | None, is_late: bool = False) -> bool:
+        """Move a learned anchor to the intercept; return whether it was given up instead."""
+        if not self.learns_anchor:
+            return False
+        self._fold_intercept(accuracy)
+        drift = np.abs(self.point.anchor - self._pooled_anchor).max()
+        if not self.family.quadratic and (drift > _MAX_DRIFT or is_late):
+            self._release_intercept()
+        return not self.learns_anchor
+
+    def _at(self, anchor: Array, coefficients: Array, eta: Array) -> Point:
+        problem = self.family, self.design, self.totals, self.slope_anchor
+        return Point(*problem, anchor, coefficients, eta)
+
+    def _clip_levels(self, step: Array, gradient: Array) -> Array:
+        n_levels = self.design.blocks.n_levels
+        if self.family.quadratic or not n_levels:
+            return step
+        clipped = step.copy()
+        clipped[:n_levels] = np.clip(step[:n_levels], -_MAX_LEVEL_STEP, _MAX_LEVEL_STEP)
+        return clipped if np.vdot(clipped, gradient) < 0.01 * np.vdot(step, gradient) else step
+
+    def _fold_intercept(self, accuracy: float | None) -> None:
+        """Fold it into the anchor. With an `accuracy`, allow for how the priors then pull."""
         point, at = self.point, self.design.blocks.intercept
         gap, coefficients = point.coefficients[at], point.coefficients.copy()
         coefficients[at] = 0
@@ -165,14 +174,14 @@ class Objective:
             # A rarer outcome weakens its slopes' penalty, and steeper slopes make it rarer at
             # the centre. Left to run, that loop ends with no penalty at all.
             self.slope_anchor = self.family.slope_anchor(self.home)
-            self.point = self._at(point.anchor, point.coefficients, point.eta)
-            return self._follow_intercept(accuracy)
+            point = point.reanchored(self.slope_anchor, point.anchor, point.coefficients)
+            self.point = point
         products = 0
-        if not self.family.quadratic:
+        if accuracy is not None and not self.family.quadratic:
             response, products = self.solve(self.n0 * point.anchor_drift(gap), accuracy)
         if not products:
-            self.point = self._at(point.anchor + gap, coefficients, point.eta)
-            return None
+            self.point = point.reanchored(self.slope_anchor, point.anchor + gap, coefficients)
+            return
         closing = gap + response[at]
         fraction = np.clip(gap @ closing / max(closing @ closing, 1e-300), 0.05, 2.0)
         fraction = min(fraction, 1 / np.abs(gap).max(), 2 / max(np.abs(response).max(), 1e-300))
@@ -181,12 +190,10 @@ class Objective:
         anchor = point.anchor + gap - fraction * response[at]
         self.point = self._at(anchor, coefficients, anchor + self.design.apply(coefficients))
 
-    def gram(self, channel: int) -> Gram:
-        """Return the likelihood's Hessian in one channel."""
-        if self.steps and not self.family.quadratic:
-            self._first_gram = None
-            return self._builder.build(self.point.weights(channel))
-        # Until the point moves, and always for a quadratic loss, rows weigh as much as their size.
-        self._first_gram = self._first_gram or self._builder.build(self.totals.size)
-        variance = self.family.variance(self.point.prior_mean)[channel]
-        return self._first_gram if variance == 1 else self._first_gram.scaled(variance)
+    def _release_intercept(self) -> None:
+        """Return every prior to the pooled mean, and let the intercept go on alone."""
+        point, home = self.point, self._pooled_anchor
+        self.learns_anchor, self.slope_anchor = False, self.family.slope_anchor(home)
+        coefficients = point.coefficients.copy()
+        coefficients[self.design.blocks.intercept] = point.anchor - home
+        self.point = point.reanchored(self.slope_anchor, home, coefficients)

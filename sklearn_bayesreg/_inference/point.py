@@ -1,6 +1,8 @@
 """The likelihood and the penalty, with their derivatives, at one set of coefficients."""
 
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -24,11 +26,19 @@ class Point:
         eta: Array,
     ) -> None:
         self.family, self.design, self.totals = family, design, totals
-        self.anchor, self.coefficients, self.eta = anchor, coefficients, eta
-        slopes = design.blocks.slopes
-        self.mean = family.inverse_link(eta)
-        self.residuals = totals.size[:, None] * self.mean
-        self.residuals -= totals.total
+        self.eta, self.mean = eta, family.inverse_link(eta)
+        self.residuals = times(totals.size, self.mean) - totals.total
+        self._set_penalty(slope_anchor, anchor, coefficients)
+
+    def reanchored(self, slope_anchor: Array | None, anchor: Array, coefficients: Array) -> Self:
+        """Return the same η split in another way, without reading the rows again."""
+        point = copy(self)
+        point._set_penalty(slope_anchor, anchor, coefficients)
+        return point
+
+    def _set_penalty(self, slope_anchor: Array | None, anchor: Array, coefficients: Array) -> None:
+        family, slopes = self.family, self.design.blocks.slopes
+        self.anchor, self.coefficients = anchor, coefficients
         self.prior_mean = family.inverse_link(anchor)
         self.least_curvature = (
             0.0 if family.quadratic else 1e-8 * family.variance(self.prior_mean).min()
@@ -81,3 +91,7 @@ class Point:
     def weights(self, channel: int) -> Array:
         """Return the likelihood's curvature in each row."""
         return times(self.totals.size, self.family.variance(self.mean[:, channel]))
+
+    def apply_weights(self, change: Array) -> Array:
+        """Return how the residuals follow a small change in η."""
+        return times(self.totals.size, self.family.apply_hessian(self.mean, change))

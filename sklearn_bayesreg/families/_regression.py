@@ -53,6 +53,10 @@ class RegressionFamily(Family):
         """Return `A''` times a direction."""
         return self.variance(mean) * direction
 
+    def summed_hessian(self, mean: Array, size: Array) -> Array:
+        """Return `Σ size × A''` over the rows, as a square matrix of channels."""
+        return np.diag(size @ self.variance(mean))
+
     def channel_link(self, mean: Array) -> Array:
         """Return the link of each channel taken alone: for a class, its odds against the rest."""
         return self.natural(mean)

@@ -67,6 +67,9 @@ class Multinomial(TrialsFamily):
     def apply_hessian(self, mean: Array, direction: Array) -> Array:
         return mean * (direction - np.einsum("...k,...k->...", mean, direction)[..., None])
 
+    def summed_hessian(self, mean: Array, size: Array) -> Array:
+        return np.diag(size @ mean) - mean.T @ (mean * size[:, None])
+
     def own_share(self, mean: Array) -> Array:
         return 1 - mean
 

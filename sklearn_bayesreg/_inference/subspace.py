@@ -1,0 +1,118 @@
+"""A start for Newton's method that needs no Hessian, for many rows of numeric columns.
+
+Each round adds the scaled gradient to a list of directions, and minimises over those and the
+intercept. Only the gradient and its image read X. On weakly correlated columns a round divides the
+error by about √(rows / columns), so the one Hessian that intervals need can also finish the fit.
+"""
+
+import numpy as np
+
+from .._typing import Array
+from .objective import Objective
+
+_MIN_ROUNDS, _MAX_ROUNDS, _MAX_INNER_STEPS = 4, 12, 20
+#: Rounds go on while, after the first two, they average this cut in the squared error.
+_RATE = 0.15
+#: The squared error in η from which one Newton step ends the fit and leaves its Hessian valid.
+_NEAR = 1e-7
+#: Over a squared move in η below this, the objective is as good as quadratic.
+_QUADRATIC = 1e-3
+
+
+def subspace_rounds(objective: Objective) -> int:
+    """Return how many rounds to allow, if any. Their images stay within twice the size of X."""
+    design = objective.design
+    if not design.numeric or not design.is_large_numeric or objective.family.quadratic:
+        return 0
+    rounds = min(2 * design.numeric.X.size // objective.totals.total.size, _MAX_ROUNDS)
+    return rounds if rounds >= _MIN_ROUNDS else 0
+
+
+def approach_minimum(objective: Objective, information: float, tolerance: float) -> None:
+    """Improve the point while that is quicker than Newton's method.
+
+    `information` turns squared errors in η into the units of the objective and of `tolerance`.
+    """
+    slopes, max_rounds = objective.design.blocks.slopes, subspace_rounds(objective)
+    if not max_rounds:
+        return
+    squares = objective.curvature.rough_squares[:, None] + objective.n0[slopes]
+    squares /= objective.totals.size.sum()
+    # Classes are coupled in ways that the Gram matrices leave out, so those would not end the fit.
+    enough = tolerance if objective.family.vector else max(tolerance, _NEAR * information)
+    span = _Span(objective, max_rounds)
+    for n_rounds in range(max_rounds):
+        gradient = objective.gradient()
+        direction = np.zeros(gradient.shape)
+        by_channel = gradient[slopes] @ _pseudo_inverse(span.intercept_hessian)
+        direction[slopes] = objective.family.identify(by_channel) / squares
+        energy = np.vdot(direction, gradient)
+        if not n_rounds:
+            first_energy = energy
+        if not enough < energy <= first_energy * _RATE ** (n_rounds - 2):
+            return
+        span.add(direction / np.sqrt(energy))
+        for _ in range(_MAX_INNER_STEPS):
+            squared_move = span.newton_step()
+            objective.follow_intercept(None)
+            if squared_move < _QUADRATIC * information:
+                break
+            span.renew_hessian()
+
+
+class _Span:
+    """Directions, first the intercept's channels, with the likelihood's Hessian among them."""
+
+    def __init__(self, objective: Objective, capacity: int) -> None:
+        self.objective, self.channels = objective, objective.totals.channels
+        self.basis = np.zeros((self.channels, *objective.point.coefficients.shape))
+        self.basis[:, objective.design.blocks.intercept] = np.eye(self.channels)
+        self._room = np.empty((capacity, *objective.totals.total.shape))
+        #: The change in η along each direction but the intercept's.
+        self.images = self._room[:0]
+        self.renew_hessian()
+
+    def add(self, direction: Array) -> None:
+        self.basis = np.concatenate([self.basis, direction[None]])
+        self.images = self._room[: len(self.images) + 1]
+        self.images[-1] = self.objective.design.apply(direction)
+        self._extend_hessian(len(self.images))
+
+    def renew_hessian(self) -> None:
+        objective = self.objective
+        size = np.ascontiguousarray(objective.totals.size)
+        self.intercept_hessian = objective.family.summed_hessian(objective.point.mean, size)
+        self.hessian = self.intercept_hessian
+        for count in range(1, len(self.images) + 1):
+            self._extend_hessian(count)
+
+    def newton_step(self) -> float:
+        """Move the objective's point; return the step's squared length, or 0 if there was none."""
+        objective, point, channels = self.objective, self.objective.point, self.channels
+        flat = self.basis.reshape(len(self.basis), -1)
+        penalty = np.array([objective.penalty_hessian(b).ravel() for b in self.basis]) @ flat.T
+        gradient = _project(point.residuals, self.images)
+        gradient += flat @ (objective.n0 * point.pull).ravel()
+        lengths = -_pseudo_inverse(self.hessian + penalty) @ gradient
+        lengths[:channels] = objective.family.identify(lengths[:channels])
+        change = np.tensordot(lengths[channels:], self.images, 1)
+        change += lengths[:channels]
+        slope = float(lengths @ gradient)
+        return -slope * objective.advance(np.tensordot(lengths, self.basis, 1), change, slope)
+
+    def _extend_hessian(self, count: int) -> None:
+        curved = self.objective.point.apply_weights(self.images[count - 1])
+        self.hessian = np.pad(self.hessian, (0, 1))
+        self.hessian[-1] = self.hessian[:, -1] = _project(curved, self.images[:count])
+
+
+def _project(rows: Array, images: Array) -> Array:
+    """Return the inner products of a value for each row with every direction's change in η."""
+    return np.append(np.einsum("ik->k", rows), images.reshape(len(images), -1) @ rows.ravel())
+
+
+def _pseudo_inverse(matrix: Array) -> Array:
+    """The multinomial's Hessian is singular: raising every class alike changes nothing."""
+    units = np.sqrt(np.outer(*[np.maximum(matrix.diagonal(), 1e-100)] * 2))
+    values, vectors = np.linalg.eigh(matrix / units)
+    return vectors / np.where(values > 1e-10, values, np.inf) @ vectors.T / units
