@@ -63,7 +63,7 @@ def equally_precise(peer, X, y):
             return X @ peer.set_params(tol=tolerance, max_iter=10_000).fit(X, y).coef_.T
 
     limit = eta(1e-13)
-    for tolerance in np.logspace(-5, -12, 8):
+    for tolerance in np.logspace(-6, -12, 7):
         if np.sqrt(np.mean((eta(tolerance) - limit) ** 2)) < 1e-7:
             break
     return peer
@@ -98,6 +98,8 @@ def numeric():
     }
     for kind, (X, eta) in problems.items():
         for family, search in searches.items():
+            if (kind, family) == ("sparse", "multinomial"):
+                continue  # its peers take many minutes
             y = outcomes(family, eta, rng)
             # On the sparse problem, RidgeCV would need a 20 GB matrix.
             if kind == "dense" or (kind == "sparse" and family != "gaussian"):

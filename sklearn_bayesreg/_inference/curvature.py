@@ -26,10 +26,8 @@ class Curvature:
     def gram(self, point: Point, channel: int) -> Gram:
         """Return the likelihood's Hessian in one channel."""
         if point.family.quadratic or is_constant(point.eta):
-            # Rows weigh as much as their size, so one matrix serves every channel.
-            self._flat = self._flat or self._builder.build(self.totals.size)
             variance = point.family.variance(point.mean[0])[channel]
-            return self._flat if variance == 1 else self._flat.scaled(variance)
+            return self.flat() if variance == 1 else self.flat().scaled(variance)
         self._flat = None
         if not self.design.is_large_numeric:
             return self._builder.build(point.weights(channel))
@@ -38,6 +36,15 @@ class Curvature:
         if channel not in self._held:
             self._held[channel] = self._builder.build(point.weights(channel))
         return self._held[channel]
+
+    def flat(self) -> Gram:
+        """Return the Hessian for rows that weigh as much as their size."""
+        self._flat = self._flat or self._builder.build(self.totals.size)
+        return self._flat
+
+    @property
+    def has_flat(self) -> bool:
+        return self._flat is not None
 
     def whole(self, point: Point) -> Gram | None:
         """Return the Hessian if it is at hand in full, so that products need not read the rows."""

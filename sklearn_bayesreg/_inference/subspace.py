@@ -1,18 +1,23 @@
-"""A start for Newton's method that needs no Hessian, for many rows of numeric columns.
+"""A cheap start for Newton's method, for many rows of numeric columns.
 
-Each round adds the scaled gradient to a list of directions, and minimises over those and the
-intercept. Only the gradient and its image read X. On weakly correlated columns a round divides the
-error by about √(rows / columns), so the one Hessian that intervals need can also finish the fit.
+Each round adds the whitened gradient to a list of directions, and minimises over those and the
+intercept. Only the gradient and its image read X, and a round divides the error by about
+√(rows / columns). So the one Hessian that intervals need can also finish the fit. Weakly correlated
+columns are whitened by their variances alone, and others by the unweighted Gram matrix.
 """
+
+from collections.abc import Callable
+from itertools import count
 
 import numpy as np
 
 from .._typing import Array
+from .covariance import Covariance
 from .objective import Objective
 
 _MIN_ROUNDS, _MAX_ROUNDS, _MAX_INNER_STEPS = 4, 12, 20
-#: Rounds go on while, after the first two, they average this cut in the squared error.
-_RATE = 0.15
+#: Rounds go on while, after the first, they average this cut in the squared error.
+_RATE = 0.25
 #: The squared error in η from which one Newton step ends the fit and leaves its Hessian valid.
 _NEAR = 1e-7
 #: Over a squared move in η below this, the objective is as good as quadratic.
@@ -33,24 +38,35 @@ def approach_minimum(objective: Objective, information: float, tolerance: float)
 
     `information` turns squared errors in η into the units of the objective and of `tolerance`.
     """
-    slopes, max_rounds = objective.design.blocks.slopes, subspace_rounds(objective)
-    if not max_rounds:
+    if not subspace_rounds(objective):
         return
-    squares = objective.curvature.rough_squares[:, None] + objective.n0[slopes]
-    squares /= objective.totals.size.sum()
+    curvature, blocks, n0 = objective.curvature, objective.design.blocks, objective.n0
     # Classes are coupled in ways that the Gram matrices leave out, so those would not end the fit.
     enough = tolerance if objective.family.vector else max(tolerance, _NEAR * information)
-    span = _Span(objective, max_rounds)
-    for n_rounds in range(max_rounds):
+    span = _Span(objective, subspace_rounds(objective))
+    if not curvature.has_flat:
+        squares = np.vstack([curvature.rough_squares[:, None] + n0[blocks.slopes], [np.inf]])
+        if _descend(span, lambda gradient: gradient / squares, information, enough):
+            return
+    root = Covariance(blocks, curvature.flat(), n0[:, 0], None).loadings
+    _descend(span, lambda gradient: root @ (root.T @ gradient), information, enough)
+
+
+def _descend(
+    span: "_Span", whiten: Callable[[Array], Array], information: float, enough: float
+) -> bool:
+    """Return False if a better `whiten`, which stands for the inverse of XᵀX + n0, would pay."""
+    objective, size = span.objective, span.objective.totals.size.sum()
+    for n_rounds in count():
         gradient = objective.gradient()
-        direction = np.zeros(gradient.shape)
-        by_channel = gradient[slopes] @ _pseudo_inverse(span.intercept_hessian)
-        direction[slopes] = objective.family.identify(by_channel) / squares
+        by_channel = gradient @ _pseudo_inverse(span.intercept_hessian / size)
+        direction = whiten(objective.family.identify(by_channel))
         energy = np.vdot(direction, gradient)
         if not n_rounds:
             first_energy = energy
-        if not enough < energy <= first_energy * _RATE ** (n_rounds - 2):
-            return
+        is_slow = n_rounds > 1 and energy > first_energy * _RATE ** (n_rounds - 1)
+        if not energy > enough or is_slow or span.is_full:
+            break
         span.add(direction / np.sqrt(energy))
         for _ in range(_MAX_INNER_STEPS):
             squared_move = span.newton_step()
@@ -58,6 +74,7 @@ def approach_minimum(objective: Objective, information: float, tolerance: float)
             if squared_move < _QUADRATIC * information:
                 break
             span.renew_hessian()
+    return bool(energy <= 100 * enough) or span.is_full
 
 
 class _Span:
@@ -72,6 +89,10 @@ class _Span:
         self.images = self._room[:0]
         self.renew_hessian()
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.images) == len(self._room)
+
     def add(self, direction: Array) -> None:
         self.basis = np.concatenate([self.basis, direction[None]])
         self.images = self._room[: len(self.images) + 1]
@@ -83,8 +104,8 @@ class _Span:
         size = np.ascontiguousarray(objective.totals.size)
         self.intercept_hessian = objective.family.summed_hessian(objective.point.mean, size)
         self.hessian = self.intercept_hessian
-        for count in range(1, len(self.images) + 1):
-            self._extend_hessian(count)
+        for n_images in range(1, len(self.images) + 1):
+            self._extend_hessian(n_images)
 
     def newton_step(self) -> float:
         """Move the objective's point; return the step's squared length, or 0 if there was none."""
@@ -100,10 +121,10 @@ class _Span:
         slope = float(lengths @ gradient)
         return -slope * objective.advance(np.tensordot(lengths, self.basis, 1), change, slope)
 
-    def _extend_hessian(self, count: int) -> None:
-        curved = self.objective.point.apply_weights(self.images[count - 1])
+    def _extend_hessian(self, n_images: int) -> None:
+        curved = self.objective.point.apply_weights(self.images[n_images - 1])
         self.hessian = np.pad(self.hessian, (0, 1))
-        self.hessian[-1] = self.hessian[:, -1] = _project(curved, self.images[:count])
+        self.hessian[-1] = self.hessian[:, -1] = _project(curved, self.images[:n_images])
 
 
 def _project(rows: Array, images: Array) -> Array:
