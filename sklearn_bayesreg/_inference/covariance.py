@@ -7,9 +7,9 @@ treated as independent of the rest.
 """
 
 from functools import cached_property
-from typing import Self
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from .._data.patterns import with_data
@@ -24,8 +24,8 @@ _DOMINANT = 0.6180339
 
 
 class Covariance:
-    def __init__(self, blocks: Blocks, gram: Gram, precision: Array, previous: Self | None) -> None:
-        """`precision` is the prior's. A `previous` covariance speeds up the work."""
+    def __init__(self, blocks: Blocks, gram: Gram, precision: Array, start: Array | None) -> None:
+        """`precision` is the prior's. An earlier `response` as `start` speeds up the work."""
         self.blocks, self.precision = blocks, precision
         self.wide_variance = 1 / (gram.wide_diagonal + precision[blocks.intercept + 1 :])
         self.pivots, self.factor = _incomplete_factor(blocks, gram, precision[: blocks.n_large])
@@ -34,7 +34,7 @@ class Covariance:
         if self.factor is None:
             self.response, explained = gram.cross / self.pivots[:, None], gram.cross
         else:
-            start = np.zeros(gram.cross.shape) if previous is None else previous.response
+            start = np.zeros(gram.cross.shape) if start is None else start
             self.response, residual = self._respond(gram, core.diagonal(), start)
             explained = gram.cross + residual  # this form is off by the error squared
         inverse_root = _inverse_root(core - self.response.T @ explained)
@@ -109,20 +109,22 @@ def _incomplete_factor(blocks: Blocks, gram: Gram, precision: Array) -> tuple[Ar
     if len(blocks.large) < 2:
         return gram.diagonal + precision, None
     links, lengths = gram.links, np.diff(gram.links.indptr)
-    information, shares = gram.diagonal.copy(), np.empty(links.nnz)
+    information, shares = gram.diagonal.copy(), []
     for block in blocks.large[:-1]:
         entries = slice(links.indptr[block.start], links.indptr[block.stop])
         own, later = information[block], information[block.stop :]
-        kept = np.repeat(own / np.maximum(gram.diagonal[block], 1e-300), lengths[block])
+        held = own / np.maximum(gram.diagonal[block], 1e-300)
+        shares.append(np.repeat(-held / (own + precision[block]), lengths[block]))
+        shares[-1] *= links.data[entries]
+        kept = 1 + shares[-1]
         kept *= links.data[entries]
-        share = np.divide(
-            kept, np.repeat(own + precision[block], lengths[block]), out=shares[entries]
+        starts = links.indptr[block.start : block.stop + 1] - entries.start
+        left = held @ sparse.csr_array(
+            (kept, links.indices[entries], starts), (len(own), len(lengths))
         )
-        kept *= 1 - share
-        left = np.bincount(links.indices[entries], kept, blocks.n_large)
         np.minimum(later, left[block.stop :], out=later)
     pivots = information + precision
-    factor = path = with_data(links, np.negative(shares, out=shares))
+    factor = path = with_data(links, shares[0] if len(shares) == 1 else np.concatenate(shares))
     if len(blocks.large) > 2:
         # Longer paths are followed only up to parents, which keeps the factor as sparse as X.
         is_parent = -path.data > np.repeat(_DOMINANT * information / pivots, lengths)

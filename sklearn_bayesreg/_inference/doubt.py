@@ -43,10 +43,9 @@ class Doubt:
         ties = None
         if covariance.factor is not None:
             factor, errors = covariance.factor, covariance.pivots**-0.5
-            strengths = factor.data * errors.take(factor.indices)
-            strengths *= strengths**2 > np.repeat(_STRONG_TIE * own[large], np.diff(factor.indptr))
-            # Adding also drops the zeros.
-            ties = with_data(factor, strengths) + sparse.diags_array(errors, format="csr")
+            ties = _strong_ties(factor, errors, own[large]) + sparse.diags_array(
+                errors, format="csr"
+            )
             ties.resize((blocks.n_levels, blocks.n_levels))
             own[: blocks.n_levels] -= (ties**2).sum(1)
             ties *= np.sqrt(dispersion)
@@ -104,6 +103,17 @@ class Doubt:
             if keys is not None:
                 loaded += keys @ loadings[: blocks.n_levels]
             yield rows, keys, loaded
+
+
+def _strong_ties(factor: Matrix, errors: Array, variances: Array) -> Matrix:
+    """Return the entries of `factor × errors` that matter to their rows' variances."""
+    shares = errors[factor.indices]
+    shares *= factor.data
+    np.square(shares, out=shares)
+    kept = np.flatnonzero(shares > np.repeat(_STRONG_TIE * variances, np.diff(factor.indptr)))
+    columns, starts = factor.indices[kept], kept.searchsorted(factor.indptr)
+    parts = factor.data[kept] * errors[columns], columns, starts.astype(columns.dtype)
+    return sparse.csr_array(parts, factor.shape)
 
 
 def _draw_sparse(loadings: Matrix, n_samples: int, rng: np.random.Generator) -> Array:

@@ -44,25 +44,20 @@ class GramBuilder:
     def __init__(self, design: Design) -> None:
         self.design, blocks = design, design.blocks
         n_large = blocks.n_large
-        self.pairs: list[tuple[Array, Array]] = []
-        self.pattern = sparse.csr_array((n_large, n_large))
+        self.pairs: list[tuple[Array | None, int]] = []
+        self.pattern = sparse.csr_array((n_large, n_large), dtype=np.intp)
         self.small: Matrix = None
         if design.one_hot is None:
             return
         levels = design.one_hot.indices.reshape(design.n_rows, -1)
         columns = [(levels[:, blocks.keys.index(block)], block) for block in blocks.large]
-        entries, slots = [], []
         for (first, _), (second, block) in combinations(columns, 2):
-            width = np.int64(block.stop - block.start)
-            distinct, slot = factorize(first * width + (second - block.start))
-            row, column = np.divmod(distinct, width)
-            entries.append(row * n_large + column + block.start)
-            slots.append(slot.astype(np.uint16) if len(distinct) <= 2**16 else slot)
-        if entries:
-            ordered = np.sort(np.concatenate(entries), kind="stable")  # merges the sorted runs
-            self.pairs = [(s, ordered.searchsorted(e)) for s, e in zip(slots, entries, strict=True)]
-            row, column = (part.astype(levels.dtype) for part in np.divmod(ordered, n_large))
-            self.pattern = sparse.csr_array((np.ones(len(row)), (row, column)), self.pattern.shape)
+            met, slots = _meetings(first, second, block, n_large)
+            self.pairs.append((slots, met.nnz))
+            if len(columns) == 2:
+                self.pattern = met
+            else:  # each entry holds its place, from 1, in the pairs' sums laid end to end
+                self.pattern += with_data(met, np.arange(met.nnz) + self.pattern.nnz + 1)
         if blocks.n_levels > n_large:
             self.small = design.one_hot[:, n_large:].T.tocsr()
 
@@ -84,16 +79,36 @@ class GramBuilder:
             weighted = with_data(design.one_hot, np.repeat(stored, len(blocks.keys)))
             columns[:n_levels, n_small:-1] = numeric.transpose(weighted).T
         columns[:, -1] = sums * design.has_intercept
-        links = np.empty(self.pattern.nnz)
-        for slots, places in self.pairs:
-            links[places] = np.bincount(slots, stored, len(places))
         core = np.triu(columns[n_large:])
         return Gram(
             diagonal=sums[:n_large],
-            links=with_data(self.pattern, links),
+            links=with_data(self.pattern, self._links(stored)),
             cross=columns[:n_large],
             core=core + np.triu(core, 1).T,
             wide_diagonal=numeric.column_squares(stored)
             if numeric and blocks.wide
             else np.empty(0),
         )
+
+    def _links(self, weights: Array) -> Array:
+        sums = [
+            weights if slots is None else np.bincount(slots, weights, n_met)
+            for slots, n_met in self.pairs
+        ]
+        return sums[0] if len(sums) == 1 else np.concatenate([[0.0], *sums])[self.pattern.data]
+
+
+def _meetings(first: Array, second: Array, block: slice, side: int) -> tuple[Matrix, Array | None]:
+    """Return which pairs of levels share a row, and each row's place among those pairs.
+
+    The second key's levels lie in `block`. Places are None if the rows are those pairs, in order.
+    """
+    width = np.int64(block.stop - block.start)
+    distinct, slots = factorize(first * width + second - block.start)
+    starts = distinct.searchsorted(np.arange(side + 1) * width).astype(first.dtype)
+    distinct %= width
+    columns = np.add(distinct, block.start, dtype=first.dtype)
+    met = sparse.csr_array((np.ones(len(columns), dtype=bool), columns, starts), (side, side))
+    if len(distinct) == len(slots) and (slots[1:] > slots[:-1]).all():
+        return met, None
+    return met, slots.astype(np.uint16) if len(distinct) <= 2**16 else slots

@@ -51,6 +51,7 @@ class MixedPosterior(Posterior):
         variances = learner.variances()
         learner.update_dispersion(variances, profile=learner.prior.ml and bool(terms.learned.any()))
         dispersion = learner.dispersion
+        point.free_rows()
         responses = np.zeros((len(n0), *variances.shape))
         for term, response in learner.responses.items():
             responses[term] = response

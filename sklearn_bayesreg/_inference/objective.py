@@ -1,7 +1,5 @@
 """The penalised likelihood of several terms, and Newton's method on it."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from .._data.totals import Totals
@@ -53,9 +51,11 @@ class Objective:
     def factorize(self, loosen: Array | float = 1.0) -> None:
         """Renew the approximate inverse Hessian, with n0 divided by `loosen`."""
         precision = self.n0 / loosen * self.point.penalty_curvature()
-        previous: Sequence[Covariance | None] = self.covariances or [None] * precision.shape[1]
+        responses: list[Array | None] = [c.response for c in self.covariances] or [
+            None
+        ] * precision.shape[1]
         self.covariances = []
-        for channel, last in enumerate(previous):
+        for channel, last in enumerate(responses):
             own = np.ascontiguousarray(precision[:, channel])
             gram = self.curvature.gram(self.point, channel)
             self.covariances.append(Covariance(self.design.blocks, gram, own, last))
@@ -73,7 +73,7 @@ class Objective:
         point, gram = self.point, self.curvature.whole(self.point)
         if gram:
             return gram.apply(direction) + self.penalty_hessian(direction)
-        curved = point.apply_weights(self.design.apply(direction))
+        curved = point.apply_weights(self.design.apply(direction), overwrite=True)
         return self.design.transpose(curved) + self.penalty_hessian(direction)
 
     def penalty_hessian(self, direction: Array) -> Array:
@@ -119,17 +119,21 @@ class Objective:
     def advance(self, step: Array, change: Array, initial: float) -> bool:
         """Search along a step, given its change in η and the objective's derivative along it.
 
-        The search uses derivatives alone, which rounding spoils less than values.
+        The search uses derivatives alone, which rounding spoils less than values. It may
+        overwrite `change`.
         """
         if not initial < 0:
             return False
         start = self.point
-        length, reach = 1.0, 0.0
-        if not self.family.quadratic:
-            # Where probabilities saturate the curvature vanishes, and Newton's step is wild.
-            largest = np.abs(step).max()
-            length = min(1.0, (5 + np.abs(start.coefficients).max()) / largest)
-            reach = max(change.max(), -change.min(), largest)
+        start.free_rows()
+        if self.family.quadratic:  # a step from conjugate gradients needs no search
+            change += start.eta
+            self.point = self._at(start.anchor, start.coefficients + step, change)
+            return True
+        # Where probabilities saturate the curvature vanishes, and Newton's step is wild.
+        largest = np.abs(step).max()
+        length = min(1.0, (5 + np.abs(start.coefficients).max()) / largest)
+        reach = max(change.max(), -change.min(), largest)
         for _ in range(60):
             eta = length * change
             eta += start.eta
@@ -139,6 +143,7 @@ class Objective:
             if slope <= -initial * (0.4 if length * reach < 1 else 0.05 * (length * reach < 4)):
                 self.point = trial
                 return True
+            del trial, eta
             length *= np.clip(initial / (initial - slope), 0.2, 0.8)
         return False
 

@@ -26,8 +26,7 @@ class Point:
         eta: Array,
     ) -> None:
         self.family, self.design, self.totals = family, design, totals
-        self.eta, self.mean = eta, family.inverse_link(eta)
-        self.residuals = times(totals.size, self.mean) - totals.total
+        self.eta = eta
         self._set_penalty(slope_anchor, anchor, coefficients)
 
     def reanchored(self, slope_anchor: Array | None, anchor: Array, coefficients: Array) -> Self:
@@ -53,6 +52,19 @@ class Point:
         #: The penalty's gradient for each unit of n0.
         self.pull = self.raised - self.prior_mean
         self.pull[slopes] = (self.raised[slopes] - self.lowered) / 2
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.family.inverse_link(self.eta)
+
+    @cached_property
+    def residuals(self) -> Array:
+        return times(self.totals.size, self.mean) - self.totals.total
+
+    def free_rows(self) -> None:
+        """Drop the long arrays that follow from η. They come back on demand."""
+        for name in "mean", "residuals", "_weights":
+            vars(self).pop(name, None)
 
     @cached_property
     def data_gradient(self) -> Array:
@@ -90,8 +102,16 @@ class Point:
 
     def weights(self, channel: int) -> Array:
         """Return the likelihood's curvature in each row."""
-        return times(self.totals.size, self.family.variance(self.mean[:, channel]))
+        if self.family.vector:
+            return times(self.totals.size, self.family.variance(self.mean[:, channel]))
+        return self._weights[:, 0]
 
-    def apply_weights(self, change: Array) -> Array:
+    def apply_weights(self, change: Array, overwrite: bool = False) -> Array:
         """Return how the residuals follow a small change in η."""
-        return times(self.totals.size, self.family.apply_hessian(self.mean, change))
+        if self.family.vector:
+            return times(self.totals.size, self.family.apply_hessian(self.mean, change))
+        return np.multiply(self._weights, change, out=change if overwrite else None)
+
+    @cached_property
+    def _weights(self) -> Array:
+        return times(self.totals.size, self.family.variance(self.mean))
