@@ -163,7 +163,8 @@ def _describe_terms(
     if prior.ml and not family.quadratic:
         floor[:] = 1e-2 * weak  # on separable data the likelihood rises all the way to n0 = 0
     if not prior.ml:
-        floor[: len(by_level)] = np.maximum(floor[: len(by_level)], family.least_shared_n0)
+        for term, level in enumerate(by_level):
+            floor[term] = max(floor[term], family.least_shared_n0(level.size, level.total))
     return Terms(
         owner=owner,
         n0=_workable(n0, np.array(centre)),

@@ -38,8 +38,6 @@ class RegressionFamily(Family):
     has_trials: ClassVar[bool] = False
     #: How far a learned η0 may stray from the pooled mean's before the slopes' prior stays behind.
     anchor_reach: ClassVar[float] = 3.0
-    #: The least n0 that "auto" gives a key beside other terms.
-    least_shared_n0: ClassVar[float] = 0.0
 
     @abstractmethod
     def inverse_link(self, eta: Array) -> Array:
@@ -96,6 +94,10 @@ class RegressionFamily(Family):
     @abstractmethod
     def weak_strength(self, mean: Array) -> float:
         """Return the n0 of a prior that says little."""
+
+    def least_shared_n0(self, size: Array, total: Array) -> float:
+        """Return the least n0 that "auto" gives a key with these levels beside other terms."""
+        return 0.0
 
     @abstractmethod
     def fallback_mean(self, size: float, total: Array, one_group: bool) -> Array | None:

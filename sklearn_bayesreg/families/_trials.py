@@ -9,14 +9,15 @@ from scipy.special import digamma, entr, logit
 from .._typing import Array
 from ._regression import EPSILON, Forecast, RegressionFamily, log_minus_digamma, row_sums
 
+#: A key settles the outcome if its levels' trials disagree less than this share of chance.
+_SETTLED = 0.1
+
 
 class TrialsFamily(RegressionFamily):
     """Outcome shares with a Dirichlet prior."""
 
     bounds = (0.0, 1.0)
     has_trials = True
-    # Below one trial the prior is U-shaped, and a few equal outcomes overrule every other term.
-    least_shared_n0 = 1.0
 
     def variance(self, mean: Array) -> Array:
         return mean * (1 - mean)
@@ -36,6 +37,17 @@ class TrialsFamily(RegressionFamily):
         """One trial a class, or enough to expect one outcome other than the commonest."""
         shares = self.outcomes(mean)
         return max(shares.shape[-1], 1 / (1 - shares.max(-1).mean()))
+
+    def least_shared_n0(self, size: Array, total: Array) -> float:
+        """One trial, unless the key all but settles the outcome alone.
+
+        Below one the prior is U-shaped, and a few equal outcomes overrule every other term.
+        """
+        counts = self.outcomes(total, size[:, None])[size > 1]
+        size, shares = size[size > 1], self.outcomes(total.sum(0) / size.sum())
+        disagreement = (size - row_sums(counts**2) / size).sum()
+        by_chance = (size - 1).sum() * (1 - shares @ shares)
+        return min(1.0, float((disagreement + 1) / (by_chance + 1)) / _SETTLED)
 
     def fallback_mean(self, size: float, total: Array, one_group: bool) -> Array | None:
         counts = self.outcomes(total, size)
