@@ -156,3 +156,35 @@ def test_a_signal_between_two_nearly_equal_columns_is_found():
     X, y = np.column_stack([base, base + signal / 100]), signal + rng.normal(size=1000)
     model = estimator("gaussian").fit(X[:500], y[:500])
     assert np.mean((model.predict(X[500:]) - y[500:]) ** 2) < 1.1
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("wild", [100, -300, 1e5])
+def test_one_wild_value_does_not_silence_the_other_columns(family, wild):
+    sample = simulate(family, 1000, n_numeric=4, seed=1)
+    X = sample.X.to_numpy().copy()
+    clean = estimator(family).fit(X, sample.y).coef_[..., 1:]
+    X[0, 0] = wild
+    spoiled = estimator(family).fit(X, sample.y).coef_[..., 1:]
+    assert np.linalg.norm(spoiled - clean) < 0.3 * np.linalg.norm(clean)
+
+
+def test_one_event_where_none_is_expected_does_not_inflate_the_dispersion():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 2))
+    y = rng.poisson(np.exp(0.6 * X[:, 0]))
+    X[0, 0], y[0] = -30, 1
+    assert estimator("poisson").fit(X, y).dispersion_ < 1.1
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "multinomial"])
+@pytest.mark.parametrize("settled", [False, True])
+def test_only_a_key_that_settles_the_outcome_gets_less_than_one_trial(family, settled):
+    sample = simulate(family, 1500, [300], n_numeric=1, n0=0.5)
+    y = pd.Series(sample.y).groupby(sample.X.k0).transform("first") if settled else sample.y
+    model = estimator(family).fit(sample.X, y)
+    if settled:
+        assert model.n0_["k0"] < 0.05
+        assert -model.score(sample.X, y) < 0.01
+    else:
+        assert model.n0_["k0"] == pytest.approx(1)

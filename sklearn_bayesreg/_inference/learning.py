@@ -18,6 +18,9 @@ MAX_ROUNDS = 100
 _CEILING = 1e5
 #: The furthest that log n0 moves in one round.
 _MAX_STEP = 2.5
+#: Rows that expect less than this share of an outcome's pooled rate count less toward the
+#: dispersion. One event where almost none is expected has a χ² without bound.
+_RARE = 0.05
 
 
 @dataclass
@@ -128,10 +131,10 @@ class Learner:
         squares /= totals.size[:, None]
         if totals.scatter is not None:
             squares += totals.scatter
-        chi_square = family.pearson(squares, point.mean).sum()
+        chi_square = self._summed(family.pearson(squares, point.mean))
         width = family.free_parameters(squares.shape[1])
         if profile and family.quadratic:
-            chi_square += 2 * objective.n0[:, 0] @ point.divergences()
+            chi_square += 2 * float(objective.n0[:, 0] @ point.divergences())
             used = float(objective.free and not self.prior.ml)
         elif objective.design.blocks.wide:
             weights = times(totals.size, family.variance(point.mean))
@@ -139,6 +142,21 @@ class Learner:
         else:
             used = self.credibilities(variances).sum() / squares.shape[1]
         self.dispersion = self.pooled.noise(chi_square, width * (self.pooled.rows - used))
+
+    def _summed(self, chi_squares: Array) -> float:
+        """Add up the rows' χ². Each has the same expectation, so weighting them adds no bias."""
+        family, objective = self.family, self.objective
+        if family.quadratic:
+            return float(chi_squares.sum())
+        weights = family.outcomes(family.interior(objective.point.mean))
+        weights /= _RARE * family.outcomes(family.interior(self.pooled.mean))
+        weights = weights.min(1, initial=1.0)
+        return float(
+            weights
+            @ chi_squares
+            * self.pooled.rows
+            / np.einsum("i,i", weights, objective.totals.rows)
+        )
 
     def _derivatives(self, chosen: Array) -> tuple[Array, Array]:
         """Return the slope in log n0 of the log marginal likelihood, and its information."""

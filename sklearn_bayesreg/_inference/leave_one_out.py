@@ -19,6 +19,9 @@ from .objective import Objective
 _SPREAD, _MAX_CHARGE = 3.0, 1.0
 #: Correlated columns can hide a second, better minimum this far below in log n0.
 _FAR_BELOW = (-4, -8)
+#: Leaving a row out costs at most this many nats. Otherwise one wild value, which is mispredicted
+#: by any useful slope, would silence every column.
+_MAX_SURPRISE = 10.0
 
 
 def slopes_need_refining(learner: Learner) -> bool:
@@ -59,7 +62,7 @@ def refine_slopes(learner: Learner) -> None:
         move_to(shift)
         objective.minimize(1e-3 * learner.dispersion)
         objective.factorize()
-        loss = held_out_loss(objective, learner.dispersion)
+        loss = held_out_loss(learner)
         if objective.family.quadratic:
             nats = learner.pooled.rows / 2 * float(np.log(max(loss, learner.pooled.floor)))
         else:
@@ -78,21 +81,27 @@ def refine_slopes(learner: Learner) -> None:
     move_to(_grid_minimum(criterion, starts))
 
 
-def held_out_loss(objective: Objective, dispersion: float) -> float:
+def held_out_loss(learner: Learner) -> float:
     """Return the summed loss of the rows, each one Newton step away from having been left out."""
+    objective = learner.objective
     family, point, totals = objective.family, objective.point, objective.totals
-    at, rows, size, total = family.split(totals.rows, totals.size, totals.total, dispersion)
+    noise = learner.pooled.variance if family.quadratic else learner.dispersion
+    at, rows, size, total = family.split(totals.rows, totals.size, totals.total, noise)
     variance, mean, size = row_variances(objective)[at], point.mean[at], size[:, None]
     # A row of weight 3 is three rows, of which one is left out.
-    part = 1 / np.maximum(rows, 1)[:, None]
-    kept = np.maximum(1 - part * size * family.variance(mean) * variance, 1e-9)
+    rows = np.maximum(rows, 1)[:, None]
+    kept = np.maximum(1 - size / rows * family.variance(mean) * variance, 1e-9)
     residuals = size * mean - total
     if family.quadratic:
-        squares = residuals**2 / size + totals.full_scatter()
-        return float((squares / kept**2).sum() / 2)
-    step = variance / kept * family.own_share(point.slope_mean) * part * residuals
-    left_out = family.interior(family.inverse_link(point.eta[at] + step))
-    return float(family.linear_loss(left_out, size, total).sum())
+        inside = (residuals**2 / size + totals.full_scatter()) / 2
+        outside = inside / kept**2
+    else:
+        step = variance / kept * family.own_share(point.slope_mean) * residuals / rows
+        inside, outside = (
+            family.linear_loss(family.interior(predicted), size, total).reshape(-1, 1)
+            for predicted in (mean, family.inverse_link(point.eta[at] + step))
+        )
+    return float(np.minimum(outside, inside + _MAX_SURPRISE * noise * rows).sum())
 
 
 def _grid_minimum(criterion: Callable[[int], float], starts: list[int], limit: int = 16) -> float:
