@@ -158,7 +158,7 @@ def test_a_signal_between_two_nearly_equal_columns_is_found():
     assert np.mean((model.predict(X[500:]) - y[500:]) ** 2) < 1.1
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@every_family
 @pytest.mark.parametrize("wild", [100, -300, 1e5])
 def test_one_wild_value_does_not_silence_the_other_columns(family, wild):
     sample = simulate(family, 1000, n_numeric=4, seed=1)
@@ -179,8 +179,8 @@ def test_one_event_where_none_is_expected_does_not_inflate_the_dispersion():
 
 @pytest.mark.parametrize("family", ["bernoulli", "multinomial"])
 @pytest.mark.parametrize("settled", [False, True])
-def test_only_a_key_that_settles_the_outcome_gets_less_than_one_trial(family, settled):
-    sample = simulate(family, 1500, [300], n_numeric=1, n0=0.5)
+def test_tiny_levels_get_less_than_one_trial_only_if_they_settle_the_outcome(family, settled):
+    sample = simulate(family, 1500, [600], n_numeric=1, n0=0.5)
     y = pd.Series(sample.y).groupby(sample.X.k0).transform("first") if settled else sample.y
     model = estimator(family).fit(sample.X, y)
     if settled:
@@ -188,3 +188,35 @@ def test_only_a_key_that_settles_the_outcome_gets_less_than_one_trial(family, se
         assert -model.score(sample.X, y) < 0.01
     else:
         assert model.n0_["k0"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "multinomial"])
+def test_large_levels_recover_an_n0_below_one_trial(family):
+    sample = simulate(family, 6000, [300], n_numeric=1, n0=0.4)
+    assert estimator(family).fit(sample.X, sample.y).n0_["k0"] == pytest.approx(0.4, rel=0.35)
+
+
+def test_gaussian_keys_follow_held_out_loss_where_the_likelihood_misleads():
+    """Repeated levels differ, but the many single rows show no effect."""
+    rng = np.random.default_rng(0)
+    key = np.r_[np.repeat(np.arange(150), 3), np.arange(150, 600)]
+    X = pd.DataFrame({"k": key.astype(str), "x": rng.normal(size=len(key))})
+    signal = np.r_[rng.normal(size=150), np.zeros(450)][key] + X.x
+    y = signal + rng.normal(size=len(key)) * np.where(key < 150, 0.8, 0.1)
+
+    def brute_force_loss(n0):
+        Z = np.c_[pd.get_dummies(key), X.x / np.ptp(X.x), np.ones(len(key))]
+        penalty = np.diag(np.r_[np.full(600, n0["k"]), n0["slopes"], 0])
+        hat = Z @ np.linalg.solve(Z.T @ Z + penalty, Z.T)
+        return np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2)
+
+    auto, ml = (estimator("gaussian", n0=n0).fit(X, y).n0_ for n0 in ("auto", "ml"))
+    assert auto["k"] < ml["k"] / 2
+    assert brute_force_loss(auto) < 0.98 * brute_force_loss(ml)
+
+
+def test_gaussian_keys_stay_near_the_likelihood_when_the_model_holds():
+    for seed in range(20):
+        sample = simulate("gaussian", 600, [100], n_numeric=2, n0=2, seed=seed)
+        auto, ml = (estimator("gaussian", n0=n).fit(sample.X, sample.y).n0_ for n in ("auto", "ml"))
+        assert auto["k0"] == pytest.approx(ml["k0"], rel=0.15)

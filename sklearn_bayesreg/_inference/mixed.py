@@ -14,10 +14,10 @@ from .._typing import Array, Matrix
 from ..families._regression import RegressionFamily
 from .design import Design, arrange
 from .learning import Learner, Terms
-from .leave_one_out import refine_slopes, slopes_need_refining
 from .mixed_posterior import MixedPosterior
 from .objective import Objective
 from .prior import Pooled, Prior, identifies_n0
+from .refinement import refine_keys, refine_slopes, slopes_need_refining
 from .subspace import approach_minimum, subspace_rounds
 
 #: Flops that an exact inverse Hessian may cost: each round of "auto", once, and for "ml".
@@ -119,6 +119,8 @@ def _learn(learner: Learner) -> bool:
         converged = not chosen.any() or learner.learn(chosen)
     elif design.numeric and chosen[-1] and not learner.prior.ml and slopes_need_refining(learner):
         refine_slopes(learner)
+    if not learner.prior.ml:
+        refine_keys(learner)
     return converged
 
 

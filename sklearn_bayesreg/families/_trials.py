@@ -39,15 +39,16 @@ class TrialsFamily(RegressionFamily):
         return max(shares.shape[-1], 1 / (1 - shares.max(-1).mean()))
 
     def least_shared_n0(self, size: Array, total: Array) -> float:
-        """One trial, unless the key all but settles the outcome alone.
+        """One trial; less for large levels, or if the key all but settles the outcome alone.
 
         Below one the prior is U-shaped, and a few equal outcomes overrule every other term.
         """
+        for_size = 2 / max(size.mean() - 1, 2)
         counts = self.outcomes(total, size[:, None])[size > 1]
         size, shares = size[size > 1], self.outcomes(total.sum(0) / size.sum())
         disagreement = (size - row_sums(counts**2) / size).sum()
         by_chance = (size - 1).sum() * (1 - shares @ shares)
-        return min(1.0, float((disagreement + 1) / (by_chance + 1)) / _SETTLED)
+        return float(min(for_size, (disagreement + 1) / (by_chance + 1) / _SETTLED))
 
     def fallback_mean(self, size: float, total: Array, one_group: bool) -> Array | None:
         counts = self.outcomes(total, size)
