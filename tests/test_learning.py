@@ -53,6 +53,21 @@ def test_overdispersion_is_estimated_and_strengthens_the_prior(keys):
         assert_allclose(predict(same, X), predict(model, X), rtol=1e-6)
 
 
+@pytest.mark.parametrize("keys", [["shop"], ["shop", "day"]])
+@pytest.mark.parametrize("share", [None, 0.05, 0.5], ids=["poisson", "rare", "even"])
+def test_clumped_counts_in_tiny_levels_are_not_taken_for_differences(keys, share):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": np.arange(6000) // 2, "day": rng.integers(7, size=6000)})[keys]
+    if share is None:
+        family, y = "poisson", rng.negative_binomial(1, 1 / 4, 6000)
+    else:
+        shares = rng.beta(16 / 3 * share, 16 / 3 * (1 - share), 6000)
+        family, y = "bernoulli", binomial_counts(rng.binomial(20, shares), 20)
+    model = estimator(family, categorical_features="all").fit(X, y)
+    assert model.dispersion_ == pytest.approx(4, rel=0.25)
+    assert model.summary("shop")["prior_weight"].mean() > 0.85
+
+
 def test_dispersion_is_one_without_repeated_keys():
     X, y = pd.DataFrame({"id": list("abcdef"), "side": list("xxxyyy")}), [0, 90, 3, 40, 1, 7]
     assert estimator("poisson").fit(X, y).dispersion_ == 1

@@ -9,6 +9,7 @@ from scipy.optimize import lsq_linear
 from .._data.totals import times
 from .._typing import Array
 from ..families._regression import row_sums
+from .dispersion import allow_for_small_levels, summed_chi_square
 from .leverage import row_variances
 from .objective import Objective
 from .prior import MAX_LOG_N0_VARIANCE, Pooled, Prior, evidence_slope
@@ -18,9 +19,6 @@ MAX_ROUNDS = 100
 _CEILING = 1e5
 #: The furthest that log n0 moves in one round.
 _MAX_STEP = 2.5
-#: Rows that expect less than this share of an outcome's pooled rate count less toward the
-#: dispersion. One event where almost none is expected has a χ² without bound.
-_RARE = 0.05
 
 
 @dataclass
@@ -131,7 +129,9 @@ class Learner:
         squares /= totals.size[:, None]
         if totals.scatter is not None:
             squares += totals.scatter
-        chi_square = self._summed(family.pearson(squares, point.mean))
+        chi_square = summed_chi_square(
+            objective, family.pearson(squares, point.mean), self.pooled.mean
+        )
         width = family.free_parameters(squares.shape[1])
         if profile and family.quadratic:
             chi_square += 2 * float(objective.n0[:, 0] @ point.divergences())
@@ -141,22 +141,8 @@ class Learner:
             used = np.vdot(weights, row_variances(objective)) / squares.shape[1]
         else:
             used = self.credibilities(variances).sum() / squares.shape[1]
-        self.dispersion = self.pooled.noise(chi_square, width * (self.pooled.rows - used))
-
-    def _summed(self, chi_squares: Array) -> float:
-        """Add up the rows' χ². Each has the same expectation, so weighting them adds no bias."""
-        family, objective = self.family, self.objective
-        if family.quadratic:
-            return float(chi_squares.sum())
-        weights = family.outcomes(family.interior(objective.point.mean))
-        weights /= _RARE * family.outcomes(family.interior(self.pooled.mean))
-        weights = weights.min(1, initial=1.0)
-        return float(
-            weights
-            @ chi_squares
-            * self.pooled.rows
-            / np.einsum("i,i", weights, objective.totals.rows)
-        )
+        plain = self.pooled.noise(chi_square, width * (self.pooled.rows - used))
+        self.dispersion = allow_for_small_levels(objective, plain)
 
     def _derivatives(self, chosen: Array) -> tuple[Array, Array]:
         """Return the slope in log n0 of the log marginal likelihood, and its information."""

@@ -10,6 +10,7 @@ from .._data.integers import distinct_rows
 from .._data.totals import Totals
 from .._typing import Array
 from ..families._regression import RegressionFamily
+from .dispersion import within_dispersion
 from .level_posterior import LevelPosterior
 from .prior import (
     MAX_LOG_N0_VARIANCE,
@@ -18,7 +19,6 @@ from .prior import (
     evidence_slope,
     identifies_n0,
     shrinkage,
-    within_dispersion,
 )
 
 

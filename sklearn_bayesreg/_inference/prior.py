@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.totals import Totals
 from .._typing import Array
-from ..families._regression import RegressionFamily, row_sums
+from ..families._regression import RegressionFamily
 
 
 @dataclass(frozen=True)
@@ -110,17 +110,6 @@ def evidence_slope(
     before = family.spread(prior_mean, prior_mean, np.full((1, 1), n0))
     after = family.spread(prior_mean, mean, strength) + family.divergence(prior_mean, effect)
     return n0 * (before - after)
-
-
-def within_dispersion(family: RegressionFamily, totals: Totals) -> float:
-    """Return the dispersion of counts about their own groups' means: at least 1."""
-    if totals.scatter is None:
-        return 1.0
-    means = totals.means()
-    informative = row_sums(family.variance(means)) > 1e-15 * family.has_trials
-    degrees = family.within_degrees(totals.rows, totals.size, totals.total) @ informative
-    squares = family.pearson(totals.scatter, means) @ informative
-    return max(squares / degrees, 1.0) if degrees > 1e-6 else 1.0
 
 
 def shrinkage(size: Array, n0: float) -> Array:

@@ -47,6 +47,10 @@ class RegressionFamily(Family):
     def variance(self, mean: Array) -> Array:
         """Return the variance of one observation in each channel, the diagonal of `A''`."""
 
+    def variance_slope(self, mean: Array) -> Array | float:
+        """Return the derivative of `variance` in each channel's mean."""
+        return 0.0
+
     def apply_hessian(self, mean: Array, direction: Array) -> Array:
         """Return `A''` times a direction."""
         return self.variance(mean) * direction
@@ -130,10 +134,6 @@ class RegressionFamily(Family):
     ) -> tuple[Array | slice, Array, Array, Array]:
         """Split groups into runs of equal, independent rows: their group, rows, size and total."""
         return slice(None), rows, size, total
-
-    def within_degrees(self, rows: Array, size: Array, total: Array) -> Array:
-        """Return each group's expected χ² about its own mean, at dispersion 1."""
-        return np.maximum(rows - 1, 0)
 
     @abstractmethod
     def observed_loss(self, forecast: Forecast, size: Array, total: Array) -> Array:

@@ -22,6 +22,9 @@ class TrialsFamily(RegressionFamily):
     def variance(self, mean: Array) -> Array:
         return mean * (1 - mean)
 
+    def variance_slope(self, mean: Array) -> Array:
+        return 1 - 2 * mean
+
     def channel_link(self, mean: Array) -> Array:
         return logit(mean)
 
@@ -79,12 +82,6 @@ class TrialsFamily(RegressionFamily):
         trials = counts[group, outcome]
         channels = np.arange(counts.shape[1])[-total.shape[1] :]
         return group, trials / dispersion, trials, trials[:, None] * (outcome[:, None] == channels)
-
-    def within_degrees(self, rows: Array, size: Array, total: Array) -> Array:
-        """Given a group's totals its rows are hypergeometric, hence the factor n / (n − 1)."""
-        seen = row_sums((self.outcomes(total, size[:, None]) > 1e-12 * size[:, None]).astype(float))
-        correction = np.divide(size, size - 1, out=np.zeros(size.shape), where=size > 1)
-        return np.maximum(rows - 1, 0) * (seen - 1) * correction
 
     def observed_loss(self, forecast: Forecast, size: Array, total: Array) -> Array:
         log_shares = np.log(np.maximum(self.outcomes(forecast.mean), 1e-100))

@@ -49,6 +49,9 @@ class Poisson(RegressionFamily):
     def variance(self, mean: Array) -> Array:
         return mean
 
+    def variance_slope(self, mean: Array) -> float:
+        return 1.0
+
     def interior(self, mean: Array) -> Array:
         return np.maximum(mean, 1e-100)
 
