@@ -184,11 +184,12 @@ def test_one_wild_value_does_not_silence_the_other_columns(family, wild):
     assert np.linalg.norm(spoiled - clean) < 0.3 * np.linalg.norm(clean)
 
 
-def test_one_event_where_none_is_expected_does_not_inflate_the_dispersion():
+@pytest.mark.parametrize("wild", [-30, -1000])
+def test_one_event_where_none_is_expected_does_not_inflate_the_dispersion(wild):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(5000, 2))
+    X = rng.normal(size=(20_000, 2))
     y = rng.poisson(np.exp(0.6 * X[:, 0]))
-    X[0, 0], y[0] = -30, 1
+    X[0, 0], y[0] = wild, 1
     assert estimator("poisson").fit(X, y).dispersion_ < 1.1
 
 

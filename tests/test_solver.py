@@ -189,6 +189,16 @@ def test_one_outlier_does_not_silence_a_column(family, outlier, container):
     assert_allclose(model.coef_, clean.coef_, atol=0.03)
 
 
+@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+@pytest.mark.parametrize("outlier", [1e6, 1e9, 1e12])
+def test_an_outlier_that_the_slopes_explain_changes_nothing(family, outlier):
+    sample = simulate(family, 600, n_numeric=3, seed=2)
+    X, y = sample.X.to_numpy().copy(), np.r_[0, sample.y[1:]]
+    clean = estimator(family, n0=1).fit(X[1:], y[1:])
+    X[0, 0] = -outlier * np.sign(clean.coef_[0])
+    assert_allclose(estimator(family, n0=1).fit(X, y).coef_, clean.coef_, atol=2e-3)
+
+
 @pytest.mark.parametrize("family", ["bernoulli", "multinomial"])
 @pytest.mark.parametrize("n0", ["auto", 1.0, 1e-3])
 @pytest.mark.parametrize("n_columns", [1, 60])

@@ -49,15 +49,19 @@ def _credible_means(family: RegressionFamily, totals: Totals, scatter: Array) ->
     return pooled + credibility[:, None] * (totals.means() - pooled)
 
 
-def summed_chi_square(objective: Objective, chi_squares: Array, pooled_mean: Array) -> float:
-    """Add up the rows' χ². Each has the same expectation, so weighting them adds no bias."""
+def summed_chi_square(objective: Objective, squares: Array, pooled_mean: Array) -> float:
+    """Return χ² from the rows' squared residuals.
+
+    Each row's share has the same expectation, so weighting them adds no bias.
+    """
     family, rows = objective.family, objective.totals.rows
     if family.quadratic:
-        return float(chi_squares.sum())
-    weights = family.outcomes(family.interior(objective.point.mean))
-    weights /= _RARE * family.outcomes(family.interior(pooled_mean))
+        return float(squares.sum())
+    mean = family.interior(objective.point.mean)
+    weights = family.outcomes(mean) / (_RARE * family.outcomes(family.interior(pooled_mean)))
     weights = weights.min(1, initial=1.0)
-    return float(weights @ chi_squares * rows.sum() / np.einsum("i,i", weights, rows))
+    total = weights @ family.pearson(squares, mean)
+    return float(total * rows.sum() / np.einsum("i,i", weights, rows))
 
 
 def allow_for_small_levels(objective: Objective, plain: float) -> float:

@@ -129,9 +129,7 @@ class Learner:
         squares /= totals.size[:, None]
         if totals.scatter is not None:
             squares += totals.scatter
-        chi_square = summed_chi_square(
-            objective, family.pearson(squares, point.mean), self.pooled.mean
-        )
+        chi_square = summed_chi_square(objective, squares, self.pooled.mean)
         width = family.free_parameters(squares.shape[1])
         if profile and family.quadratic:
             chi_square += 2 * float(objective.n0[:, 0] @ point.divergences())

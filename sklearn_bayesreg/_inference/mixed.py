@@ -183,8 +183,11 @@ def _slope_data(objective: Objective, learns_n0: bool) -> float:
     blocks, numeric = objective.design.blocks, objective.design.numeric
     assert numeric is not None
     if subspace_rounds(objective) and not learns_n0:  # it then only bounds an n0 of 0 or inf
-        return float(objective.curvature.rough_squares[numeric.scale > 0].mean())
-    gram = objective.curvature.gram(objective.point, 0)
-    diagonal = gram.wide_diagonal if blocks.wide else gram.core.diagonal()[-1 - numeric.width : -1]
-    variance = objective.family.variance(objective.point.prior_mean)[0]
-    return float(diagonal[numeric.scale > 0].mean() / variance)
+        squares = objective.curvature.rough_squares
+    else:
+        gram = objective.curvature.flat()
+        squares = (
+            gram.wide_diagonal if blocks.wide else gram.core.diagonal()[-1 - numeric.width : -1]
+        )
+    # Within its range a column's variance is at most a quarter; outliers must not count for more.
+    return float(np.minimum(squares[numeric.scale > 0], objective.totals.size.sum() / 4).mean())

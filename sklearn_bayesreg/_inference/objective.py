@@ -14,6 +14,8 @@ from .point import Point
 MAX_NEWTON_STEPS = 200
 #: A level moves at most this far in one step, so that one outlier cannot stall all the others.
 _MAX_LEVEL_STEP = 3.0
+#: Once some η has moved this far, an old Hessian may hide a gradient, and cannot end the search.
+_MAX_STALE_MOVE = 8.0
 #: The anchor follows the intercept no further from the pooled mean's link, and for no more steps
 #: of one solve. Past either it has no stable value, as when the terms separate the data.
 _MAX_DRIFT, _MAX_ANCHOR_STEPS = 6.0, 40
@@ -43,7 +45,7 @@ class Objective:
         zeros = np.zeros((design.blocks.size, len(anchor)))
         self.point = self._at(anchor, zeros, np.broadcast_to(anchor, totals.total.shape))
         self.covariances: list[Covariance] = []
-        self.steps = 0
+        self.steps, self._moved = 0, 0.0
         #: Progress that stalls this near the minimum has met rounding error.
         self.rounding = 0.0
         self.curvature = Curvature(design, totals)
@@ -54,7 +56,7 @@ class Objective:
         responses: list[Array | None] = [c.response for c in self.covariances] or [
             None
         ] * precision.shape[1]
-        self.covariances = []
+        self.covariances, self._moved = [], 0.0
         for channel, last in enumerate(responses):
             own = np.ascontiguousarray(precision[:, channel])
             gram = self.curvature.gram(self.point, channel)
@@ -99,7 +101,10 @@ class Objective:
             energy, last_energy = float(np.vdot(gradient, self.precondition(gradient))), energy
             at_rounding_floor = 0.9 * last_energy < energy <= self.rounding
             if energy <= tolerance or at_rounding_floor:
-                return True
+                if self._moved < _MAX_STALE_MOVE:
+                    return True
+                stale, energy = True, np.inf
+                continue
             first_energy = first_energy or energy
             # Solve loosely while far away: the next point will pose a different system.
             forcing = 0.0 if self.family.quadratic else min(0.03, np.sqrt(energy / first_energy))
@@ -141,7 +146,7 @@ class Objective:
             slope = np.vdot(change, trial.residuals) + np.vdot(step, self.n0 * trial.pull)
             # Over a short reach the curvature changes little, so a small overshoot still descends.
             if slope <= -initial * (0.4 if length * reach < 1 else 0.05 * (length * reach < 4)):
-                self.point = trial
+                self.point, self._moved = trial, self._moved + length * reach
                 return True
             del trial, eta
             length *= np.clip(initial / (initial - slope), 0.2, 0.8)
@@ -156,6 +161,11 @@ class Objective:
         if not self.family.quadratic and (drift > _MAX_DRIFT or is_late):
             self._release_intercept()
         return not self.learns_anchor
+
+    def has_strayed(self) -> bool:
+        """Return whether the intercept lies beyond the reach of the slopes' prior."""
+        intercept = self.point.anchor + self.point.coefficients[self.design.blocks.intercept]
+        return bool(np.abs(intercept - self.home).max() > self.family.anchor_reach)
 
     def _at(self, anchor: Array, coefficients: Array, eta: Array) -> Point:
         problem = self.family, self.design, self.totals, self.slope_anchor
@@ -174,8 +184,7 @@ class Objective:
         point, at = self.point, self.design.blocks.intercept
         gap, coefficients = point.coefficients[at], point.coefficients.copy()
         coefficients[at] = 0
-        strayed = np.abs(point.anchor + gap - self.home).max() > self.family.anchor_reach
-        if strayed and point.tied and self.design.numeric and not self.family.quadratic:
+        if self.has_strayed() and point.tied and self.design.numeric and not self.family.quadratic:
             # A rarer outcome weakens its slopes' penalty, and steeper slopes make it rarer at
             # the centre. Left to run, that loop ends with no penalty at all.
             self.slope_anchor = self.family.slope_anchor(self.home)

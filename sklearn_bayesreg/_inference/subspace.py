@@ -44,12 +44,14 @@ def approach_minimum(objective: Objective, information: float, tolerance: float)
     # Classes are coupled in ways that the Gram matrices leave out, so those would not end the fit.
     enough = tolerance if objective.family.vector else max(tolerance, _NEAR * information)
     span = _Span(objective, subspace_rounds(objective))
+    is_done = False
     if not curvature.has_flat:
         squares = np.vstack([curvature.rough_squares[:, None] + n0[blocks.slopes], [np.inf]])
-        if _descend(span, lambda gradient: gradient / squares, information, enough):
-            return
-    root = Covariance(blocks, curvature.flat(), n0[:, 0], None).loadings
-    _descend(span, lambda gradient: root @ (root.T @ gradient), information, enough)
+        is_done = _descend(span, lambda gradient: gradient / squares, information, enough)
+    if not is_done:
+        root = Covariance(blocks, curvature.flat(), n0[:, 0], None).loadings
+        _descend(span, lambda gradient: root @ (root.T @ gradient), information, enough)
+    objective.follow_intercept(None)
 
 
 def _descend(
@@ -70,7 +72,8 @@ def _descend(
         span.add(direction / np.sqrt(energy))
         for _ in range(_MAX_INNER_STEPS):
             squared_move = span.newton_step()
-            objective.follow_intercept(None)
+            if not objective.has_strayed():  # it may yet come back
+                objective.follow_intercept(None)
             if squared_move < _QUADRATIC * information:
                 break
             span.renew_hessian()

@@ -62,9 +62,6 @@ class Gaussian(RegressionFamily):
     def conjugate(self, mean: Array, strength: Array) -> tuple[Any, tuple[Array, ...]]:
         return stats.norm, (mean, strength**-0.5)
 
-    def pearson(self, squares: Array, mean: Array) -> Array:
-        return squares[:, 0]
-
     def observed_loss(self, forecast: Forecast, size: Array, total: Array) -> Array:
         variance = self.predictive_variance(forecast, size)
         return (np.log(2 * np.pi * variance) + (total - forecast.mean)[:, 0] ** 2 / variance) / 2
