@@ -79,6 +79,7 @@ class Simulation:
 TASKS = {
     "sim_three_levels": Simulation("gaussian", 60, {3: 1.0}, skew=0.3, seed=1),
     "sim_many_levels": Simulation("gaussian", 60_000, {20_000: 0.7, 50: 0.3}, n_numeric=2, seed=2),
+    "sim_million_levels": Simulation("gaussian", 1_500_000, {1_000_000: 0.7, 50: 0.3}, seed=12),
     "sim_nested_means": Simulation("gaussian", 5_000, {10: 0.5, 150: 0.4, 1_500: 0.4},
                                    nested=True, seed=3),
     "sim_few_levels": Simulation("bernoulli", 300, {4: 1.0, 8: 0.7}, n_numeric=1, seed=4),
@@ -89,6 +90,8 @@ TASKS = {
                                   exposure=True, seed=7),
     "sim_overdispersed": Simulation("poisson", 8_000, {800: 0.7, 20: 0.4}, intercept=1.5,
                                     gamma_shape=0.3, seed=8),
+    "sim_clumped_pairs": Simulation("poisson", 6_000, {3_000: 0.5, 30: 0.4}, intercept=1.0,
+                                    skew=0.3, gamma_shape=0.3, seed=13),
     "sim_nested_counts": Simulation("poisson", 8_000, {40: 0.6, 2_000: 0.5}, nested=True,
                                     exposure=True, seed=9),
     "sim_crossed_classes": Simulation("multinomial", 8_000, {400: 0.7, 25: 0.5}, n_numeric=2,

@@ -43,9 +43,8 @@ class Doubt:
         ties = None
         if covariance.factor is not None:
             factor, errors = covariance.factor, covariance.pivots**-0.5
-            ties = _strong_ties(factor, errors, own[large]) + sparse.diags_array(
-                errors, format="csr"
-            )
+            ties = _strong_ties(factor, errors, own[large])
+            ties += sparse.diags_array(errors, format="csr")
             ties.resize((blocks.n_levels, blocks.n_levels))
             own[: blocks.n_levels] -= (ties**2).sum(1)
             ties *= np.sqrt(dispersion)

@@ -47,8 +47,8 @@ class TrialsFamily(RegressionFamily):
         Below one the prior is U-shaped, and a few equal outcomes overrule every other term.
         """
         for_size = 2 / max(size.mean() - 1, 2)
-        counts = self.outcomes(total, size[:, None])[size > 1]
-        size, shares = size[size > 1], self.outcomes(total.sum(0) / size.sum())
+        shares = self.outcomes(total.sum(0) / size.sum())
+        counts, size = self.outcomes(total, size[:, None])[size > 1], size[size > 1]
         disagreement = (size - row_sums(counts**2) / size).sum()
         by_chance = (size - 1).sum() * (1 - shares @ shares)
         return float(min(for_size, (disagreement + 1) / (by_chance + 1) / _SETTLED))
