@@ -64,7 +64,7 @@ def test_clumped_counts_in_tiny_levels_are_not_taken_for_differences(keys, share
         shares = rng.beta(16 / 3 * share, 16 / 3 * (1 - share), 6000)
         family, y = "bernoulli", binomial_counts(rng.binomial(20, shares), 20)
     model = estimator(family, categorical_features="all").fit(X, y)
-    assert model.dispersion_ == pytest.approx(4, rel=0.25)
+    assert model.dispersion_ == pytest.approx(4, rel=0.15)
     assert model.summary("shop")["prior_weight"].mean() > 0.85
 
 

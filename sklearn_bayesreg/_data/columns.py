@@ -187,7 +187,7 @@ def distinct_values(column: Column) -> tuple[Array, Array]:
         return distinct.astype(bits.dtype).view(array.dtype), codes
     if array is not None:
         return number_objects(array if array.dtype == object else array.tolist())
-    distinct, codes = factorize(_surrogates(column))
+    distinct, codes = factorize(surrogates(column))
     rows = representatives(codes, len(distinct))
     if isinstance(column, nw.Series):
         return object_array(column[rows].to_list()), codes
@@ -235,7 +235,7 @@ def object_array(values: Any) -> Array:
     return np.fromiter(values, object, len(values))
 
 
-def _surrogates(column: Column) -> Array:
+def surrogates(column: Column) -> Array:
     """Return integers that are equal only where the values are, by the library's own hashing."""
     if not isinstance(column, nw.Series):
         return column.array.codes if column.dtype == "category" else column.array.factorize()[0]

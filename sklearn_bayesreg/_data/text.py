@@ -11,7 +11,7 @@ import narwhals as nw
 import numpy as np
 
 from .._typing import Array
-from .columns import Column, _surrogates, as_column
+from .columns import Column, as_column, surrogates
 from .integers import factorize, representatives
 from .keys import Vocabulary
 
@@ -75,5 +75,5 @@ def _storage(strings: nw.Series[Any]) -> tuple[Any, ...]:
 
 
 def _distinct(strings: nw.Series[Any]) -> tuple[Vocabulary, Array]:
-    distinct, codes = factorize(_surrogates(as_column(strings.to_native())))
+    distinct, codes = factorize(surrogates(as_column(strings.to_native())))
     return TextVocabulary(strings[representatives(codes, len(distinct))]), codes

@@ -67,17 +67,18 @@ def summed_chi_square(objective: Objective, squares: Array, pooled_mean: Array) 
 def allow_for_small_levels(objective: Objective, plain: float) -> float:
     """Return the dispersion φ at which χ² over its degrees of freedom is expected to be `plain`.
 
-    A level shows `φ / (1 + (φ − 1) × blur)`, where blur is its effect's variance times the squared
-    slope of the family's variance. Each key is taken to hide its own share.
+    To first order a level shows `φ / (1 + (φ − 1) × blur)`. Blur is its effect's variance, times
+    the squared slope of the family's variance, times one plus the prior's weight in the level.
+    Each key is taken to hide its own share.
     """
     design, point, totals = objective.design, objective.point, objective.totals
     if objective.family.quadratic or design.one_hot is None or plain <= 1:
         return plain
     blocks = design.blocks
-    precision = design.one_hot.T @ times(totals.size, objective.family.variance(point.mean))
-    precision += (objective.n0 * point.penalty_curvature())[: blocks.n_levels]
+    prior = (objective.n0 * point.penalty_curvature())[: blocks.n_levels]
+    precision = prior + design.one_hot.T @ times(totals.size, objective.family.variance(point.mean))
     skew = np.square(objective.family.variance_slope(point.raised[: blocks.n_levels]))
-    blur = (skew / precision).mean(1)
+    blur = (skew / precision * (1 + prior / precision)).mean(1)
     shares = design.one_hot.T @ np.ascontiguousarray(totals.rows) / totals.rows.sum()
     dispersion, last = plain, 0.0
     while dispersion > last * (1 + 1e-4):
