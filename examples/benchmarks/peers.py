@@ -9,6 +9,7 @@ do both steps for a task.
 import numpy as np
 import pandas as pd
 from gpboost import GPModel
+from joblib import cpu_count
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegressionCV, PoissonRegressor, RidgeCV
@@ -54,7 +55,13 @@ def fit_gpboost(family, X, y, exposure=None):
     def offset(X):
         return np.log(exposure_of(X, exposure)) if exposure else None
 
-    model = GPModel(likelihood=likelihood, group_data=X[keys].to_numpy(), weights=trials)
+    # Left alone, it keeps whatever thread limit its first fit ran under.
+    model = GPModel(
+        likelihood=likelihood,
+        group_data=X[keys].to_numpy(),
+        weights=trials,
+        num_parallel_threads=cpu_count(),
+    )
     model.fit(y, X=design(X), offset=offset(X))
 
     def predict(X):
