@@ -5,11 +5,13 @@ plainly, χ² then understates the dispersion, and noise passes for differences 
 """
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from .._data.totals import Totals, times
+from .._data.totals import Totals
 from .._typing import Array
 from ..families._regression import RegressionFamily
 from .objective import Objective
+from .point import Point
 
 #: Rows that expect less than this share of an outcome's pooled rate count less toward the
 #: dispersion. One event where almost none is expected has a χ² without bound.
@@ -49,19 +51,25 @@ def _credible_means(family: RegressionFamily, totals: Totals, scatter: Array) ->
     return pooled + credibility[:, None] * (totals.means() - pooled)
 
 
-def summed_chi_square(objective: Objective, squares: Array, pooled_mean: Array) -> float:
-    """Return χ² from the rows' squared residuals.
+def chi_square(point: Point, pooled_mean: Array) -> float:
+    """Return Pearson's χ² of the rows, which for the Gaussian is their sum of squares.
 
     Each row's share has the same expectation, so weighting them adds no bias.
     """
-    family, rows = objective.family, objective.totals.rows
-    if family.quadratic:
-        return float(squares.sum())
-    mean = family.interior(objective.point.mean)
-    weights = family.outcomes(mean) / (_RARE * family.outcomes(family.interior(pooled_mean)))
-    weights = weights.min(1, initial=1.0)
-    total = weights @ family.pearson(squares, mean)
-    return float(total * rows.sum() / np.einsum("i,i", weights, rows))
+    family, totals, summed, counted = point.family, point.totals, 0.0, 0.0
+    rare = _RARE * family.outcomes(family.interior(pooled_mean))
+    for rows in gen_batches(len(totals), 2**16):  # spares several arrays as long as the data
+        squares = np.square(point.residuals[rows]) / totals.size[rows, None]
+        if totals.scatter is not None:
+            squares += totals.scatter[rows]
+        if family.quadratic:
+            summed += squares.sum()
+            continue
+        mean = family.interior(point.mean[rows])
+        weights = (family.outcomes(mean) / rare).min(1, initial=1.0)
+        summed += weights @ family.pearson(squares, mean)
+        counted += np.einsum("i,i", weights, totals.rows[rows])
+    return float(summed if family.quadratic else summed * totals.rows.sum() / counted)
 
 
 def allow_for_small_levels(objective: Objective, plain: float) -> float:
@@ -76,7 +84,8 @@ def allow_for_small_levels(objective: Objective, plain: float) -> float:
         return plain
     blocks = design.blocks
     prior = (objective.n0 * point.penalty_curvature())[: blocks.n_levels]
-    precision = prior + design.one_hot.T @ times(totals.size, objective.family.variance(point.mean))
+    data = [point.weights(channel) @ design.one_hot for channel in range(totals.channels)]
+    precision = prior + np.column_stack(data)
     skew = np.square(objective.family.variance_slope(point.raised[: blocks.n_levels]))
     blur = (skew / precision * (1 + prior / precision)).mean(1)
     shares = design.one_hot.T @ np.ascontiguousarray(totals.rows) / totals.rows.sum()

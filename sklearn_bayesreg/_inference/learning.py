@@ -9,7 +9,7 @@ from scipy.optimize import lsq_linear
 from .._data.totals import times
 from .._typing import Array
 from ..families._regression import row_sums
-from .dispersion import allow_for_small_levels, summed_chi_square
+from .dispersion import allow_for_small_levels, chi_square
 from .leverage import row_variances
 from .objective import Objective
 from .prior import MAX_LOG_N0_VARIANCE, Pooled, Prior, evidence_slope
@@ -125,21 +125,18 @@ class Learner:
             return
         objective, family = self.objective, self.family
         point, totals = objective.point, objective.totals
-        squares = np.square(point.residuals)
-        squares /= totals.size[:, None]
-        if totals.scatter is not None:
-            squares += totals.scatter
-        chi_square = summed_chi_square(objective, squares, self.pooled.mean)
-        width = family.free_parameters(squares.shape[1])
+        squares, channels = chi_square(point, self.pooled.mean), totals.channels
         if profile and family.quadratic:
-            chi_square += 2 * float(objective.n0[:, 0] @ point.divergences())
+            squares += 2 * float(objective.n0[:, 0] @ point.divergences())
             used = float(objective.free and not self.prior.ml)
         elif objective.design.blocks.wide:
             weights = times(totals.size, family.variance(point.mean))
-            used = np.vdot(weights, row_variances(objective)) / squares.shape[1]
+            used = np.vdot(weights, row_variances(objective)) / channels
         else:
-            used = self.credibilities(variances).sum() / squares.shape[1]
-        plain = self.pooled.noise(chi_square, width * (self.pooled.rows - used))
+            used = self.credibilities(variances).sum() / channels
+        plain = self.pooled.noise(
+            squares, family.free_parameters(channels) * (self.pooled.rows - used)
+        )
         self.dispersion = allow_for_small_levels(objective, plain)
 
     def _derivatives(self, chosen: Array) -> tuple[Array, Array]:
