@@ -65,8 +65,6 @@ def factorize(values: Array) -> tuple[Array, Array]:
         return values, values
     low, high = int(values.min()), int(values.max())
     if high - low > 2 * len(values) + 1024:
-        if (values[1:] > values[:-1]).all():
-            return values.copy(), np.arange(len(values))
         if (high - low).bit_length() + len(values).bit_length() < 64:
             return _factorize_packed(values, low)
         ordered = np.sort(values)

@@ -59,6 +59,7 @@ class Curvature:
         return self.design.numeric.rough_squares(self.totals.size)
 
     def _is_held(self, point: Point) -> bool:
-        if self._held_eta is None or self._held_eta is point.eta:
-            return self._held_eta is not None
-        return bool(np.abs(point.eta - self._held_eta).max() < _MAX_MOVE)
+        held = self._held_eta
+        if held is None:
+            return False
+        return held is point.eta or bool(np.abs(point.eta - held).max() < _MAX_MOVE)

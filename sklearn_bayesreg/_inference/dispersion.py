@@ -28,27 +28,33 @@ def within_dispersion(family: RegressionFamily, totals: Totals) -> float:
     degrees = np.maximum(totals.rows - 1, 0)
     if totals.scatter is None or not totals.scatter.any() or degrees.sum() <= 1e-6:
         return 1.0
-    shrunk = _credible_means(family, totals, totals.scatter)
-    expected = degrees @ family.pearson(family.variance(totals.means()), shrunk)
+    means = totals.means()
+    shrunk = _credible_means(family, totals, means, totals.scatter.sum(0), degrees.sum())
+    expected = degrees @ family.pearson(family.variance(means), shrunk)
     observed = family.pearson(totals.scatter, shrunk)
     if family.has_trials:  # p (1 − p) at a raw share falls short by that share's own variance
         expected += (observed / totals.size).sum()
     return max(float(observed.sum() / expected), 1.0) if expected > 1e-6 else 1.0
 
 
-def _credible_means(family: RegressionFamily, totals: Totals, scatter: Array) -> Array:
-    """Shrink the groups' means by Bühlmann and Straub's moment estimates, which need no n0."""
+def _credible_means(
+    family: RegressionFamily, totals: Totals, means: Array, scatter: Array, degrees: float
+) -> Array:
+    """Shrink the groups' means by Bühlmann and Straub's moment estimates, which need no n0.
+
+    `scatter` and its `degrees` of freedom are summed over the groups.
+    """
     size, whole = totals.size, totals.size.sum()
     pooled = totals.total.sum(0, keepdims=True) / whole
+    gaps = means - pooled
     within, between = (
-        family.pearson(squares[None], pooled)[0]
-        for squares in (scatter.sum(0), size @ (totals.means() - pooled) ** 2)
+        family.pearson(squares[None], pooled)[0] for squares in (scatter, size @ gaps**2)
     )
-    within /= np.maximum(totals.rows - 1, 0).sum()
+    within /= degrees
     excess = max(between - (len(size) - 1) * within, 0.0)
     signal = excess * size / max(whole - size @ size / whole, 1e-9 * whole)
     credibility = np.divide(signal, signal + within, out=np.zeros(len(size)), where=signal > 0)
-    return pooled + credibility[:, None] * (totals.means() - pooled)
+    return pooled + credibility[:, None] * gaps
 
 
 def chi_square(point: Point, pooled_mean: Array) -> float:

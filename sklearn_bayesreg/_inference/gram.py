@@ -104,11 +104,12 @@ def _meetings(first: Array, second: Array, block: slice, side: int) -> tuple[Mat
     The second key's levels lie in `block`. Places are None if the rows are those pairs, in order.
     """
     width = np.int64(block.stop - block.start)
-    distinct, slots = factorize(first * width + second - block.start)
+    distinct, slots = first * width + second - block.start, None
+    if not (distinct[1:] > distinct[:-1]).all():
+        distinct, slots = factorize(distinct)
+        slots = slots.astype(np.uint16) if len(distinct) <= 2**16 else slots
     starts = distinct.searchsorted(np.arange(side + 1) * width).astype(first.dtype)
     distinct %= width
     columns = np.add(distinct, block.start, dtype=first.dtype)
     met = sparse.csr_array((np.ones(len(columns), dtype=bool), columns, starts), (side, side))
-    if len(distinct) == len(slots) and (slots[1:] > slots[:-1]).all():
-        return met, None
-    return met, slots.astype(np.uint16) if len(distinct) <= 2**16 else slots
+    return met, slots

@@ -53,14 +53,14 @@ class Objective:
     def factorize(self, loosen: Array | float = 1.0) -> None:
         """Renew the approximate inverse Hessian, with n0 divided by `loosen`."""
         precision = self.n0 / loosen * self.point.penalty_curvature()
-        responses: list[Array | None] = [c.response for c in self.covariances] or [
-            None
-        ] * precision.shape[1]
+        responses = {channel: last.response for channel, last in enumerate(self.covariances)}
         self.covariances, self._moved = [], 0.0
-        for channel, last in enumerate(responses):
+        for channel in range(self.totals.channels):
             own = np.ascontiguousarray(precision[:, channel])
             gram = self.curvature.gram(self.point, channel)
-            self.covariances.append(Covariance(self.design.blocks, gram, own, last))
+            self.covariances.append(
+                Covariance(self.design.blocks, gram, own, responses.get(channel))
+            )
 
     def gradient(self) -> Array:
         return self.point.data_gradient + self.n0 * self.point.pull

@@ -20,7 +20,7 @@ from .objective import Objective
 _SPREAD, _MAX_CHARGE = 3.0, 1.0
 #: Correlated columns can hide a second, better minimum this far below in log n0.
 _FAR_BELOW = (-4, -8)
-#: The same standard deviation for a key, and the fewest levels whose shape is worth a test.
+#: A key's counterpart of `_SPREAD`, and the fewest levels whose shape is worth a test.
 _KEY_SPREAD, _MIN_LEVELS = 2.0, 8
 #: From this many rows, refits cost more than they usually gain.
 _LARGE = 10_000
