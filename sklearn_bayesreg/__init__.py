@@ -1,12 +1,12 @@
 """scikit-learn estimators regularized by conjugate priors, for data with many small groups."""
 
 from . import families
-from ._data.targets import binomial_counts
-from ._estimators.classifiers import ConjugateBernoulli, ConjugateMultinomial
-from ._estimators.density import ConjugateDensity
-from ._estimators.encoder import ConjugateEncoder
-from ._estimators.naive_bayes import ConjugateNB
-from ._estimators.regressors import ConjugateGaussian, ConjugatePoisson
+from ._encoder.estimator import ConjugateEncoder
+from ._input.targets import binomial_counts
+from ._models.classifiers import ConjugateBernoulli, ConjugateMultinomial
+from ._models.regressors import ConjugateGaussian, ConjugatePoisson
+from ._naive_bayes.density import ConjugateDensity
+from ._naive_bayes.estimator import ConjugateNB
 from .persistence import load, save
 from .plotting import PriorDisplay, RankingDisplay, ShrinkageDisplay, TheoremDisplay
 from .regularizer import ConjugateRegularizer

@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from .._estimators.stateful import StatefulEstimator
+from .._base.stateful import StatefulEstimator
 from ..families import Family
 from ._kinds import UnstorableError
 from ._schema import STATES

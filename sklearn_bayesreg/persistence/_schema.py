@@ -11,31 +11,31 @@ from typing import Any
 from sklearn import model_selection as splitters
 
 from .. import families
-from .._data.column_groups import ColumnGroup
-from .._data.column_totals import ColumnTotals
-from .._data.column_values import Values
-from .._data.dataset import Dataset
-from .._data.keys import Vocabulary
-from .._data.layout import Layout
-from .._data.levels import Levels
-from .._data.row_sample import RowSample
-from .._data.scaling import Scaling
-from .._data.stream import Stream
-from .._data.totals import Totals
-from .._estimators.classifiers import ConjugateBernoulli, ConjugateMultinomial
-from .._estimators.column_model import ColumnModel, ColumnSettings
-from .._estimators.density import ConjugateDensity
-from .._estimators.encoder import ConjugateEncoder
-from .._estimators.encodings import Encodings
-from .._estimators.model import Model, Solution
-from .._estimators.naive_bayes import ConjugateNB
-from .._estimators.regressors import ConjugateGaussian, ConjugatePoisson
-from .._inference.columns.base import ColumnPrior
-from .._inference.design import Blocks
-from .._inference.doubt import Doubt
-from .._inference.level_posterior import LevelPosterior
-from .._inference.mixed_posterior import MixedPosterior
-from .._inference.prior import Prior
+from .._encoder.encodings import Encodings
+from .._encoder.estimator import ConjugateEncoder
+from .._input.dataset import Dataset
+from .._input.keys import Vocabulary
+from .._input.layout import Layout
+from .._input.levels import Levels
+from .._input.scaling import Scaling
+from .._input.stream import Stream
+from .._input.totals import Totals
+from .._models.classifiers import ConjugateBernoulli, ConjugateMultinomial
+from .._models.model import Model, Solution
+from .._models.regressors import ConjugateGaussian, ConjugatePoisson
+from .._naive_bayes.density import ConjugateDensity
+from .._naive_bayes.estimator import ConjugateNB
+from .._naive_bayes.groups import ColumnGroup
+from .._naive_bayes.likelihood import ColumnPrior
+from .._naive_bayes.row_sample import RowSample
+from .._naive_bayes.state import ColumnModel, ColumnSettings
+from .._naive_bayes.totals import ColumnTotals
+from .._naive_bayes.values import Values
+from .._solver.design import Blocks
+from .._solver.doubt import Doubt
+from .._solver.level_posterior import LevelPosterior
+from .._solver.mixed_posterior import MixedPosterior
+from .._solver.prior import Prior
 from ..regularizer import ConjugateRegularizer
 
 FORMAT = "sklearn_bayesreg"

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn import config_context, get_config
 from sklearn.base import TransformerMixin
 
-from .._data.columns import object_array
+from .._input.columns import object_array
 from .._typing import Array
 
 _ROUTED_METHODS = ("fit", "partial_fit", "predict", "score")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.columns import object_array
+from .._input.columns import object_array
 from .._typing import Array
 from ._archive import ARRAY_KINDS, Archive
 from ._kinds import KINDS, UnstorableError, tag_of

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data.table import Table
-from .._data.targets import read_weights
-from .._data.totals import sum_by
+from .._input.table import Table
+from .._input.targets import read_weights
+from .._input.totals import sum_by
 from .._typing import Array
 from ..families._regression import RegressionFamily
 from ._subject import Subject

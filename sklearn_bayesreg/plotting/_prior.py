@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inference.distributions import conjugate
+from .._solver.distributions import conjugate
 from .._typing import Array, Term
 from ._canvas import get_axes, set_labels
 from ._docs import with_shared_entries

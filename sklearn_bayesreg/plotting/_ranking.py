@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._estimators.parameters import check_count
+from .._base.parameters import check_count
 from .._typing import Array, Term
 from ._canvas import AS_TYPED, as_text, get_axes, set_labels
 from ._docs import with_shared_entries

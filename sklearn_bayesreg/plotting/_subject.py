@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._estimators.model import Model
-from .._estimators.summary import choose_term
-from .._estimators.uncertainty import UncertaintyMixin
+from .._models.model import Model
+from .._models.summary import choose_term
+from .._models.uncertainty import UncertaintyMixin
 from .._typing import Array, Term
 from ._canvas import as_text
 

@@ -17,7 +17,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from .._estimators.base import ConjugateModel
+from .._models.base import ConjugateModel
 from ._conjugate_models import Conjugate
 from ._folds import Outcome, Problem, n_rows
 from ._objectives import Objective, Supplied, final_step

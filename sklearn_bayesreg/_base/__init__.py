@@ -1,0 +1,1 @@
+"""What every estimator shares: its parameters, and state that is swapped in whole."""

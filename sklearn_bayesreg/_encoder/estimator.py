@@ -1,0 +1,385 @@
+"""Target encoding with a learned prior."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+
+from .._base.parameters import is_word, resolve_prior
+from .._base.stateful import StatefulEstimator
+from .._input.columns import object_array
+from .._input.keys import sort_order
+from .._input.layout import Layout
+from .._input.table import Table
+from .._input.targets import Observations, declared_classes, read_weights
+from .._input.totals import MAX_CELLS, check_cells
+from .._typing import Array, Term
+from ..regularizer import ConjugateRegularizer
+from .encodings import Encodings, FittedTerm, Key, read_terms, with_parents
+from .folds import check_cv, splits
+from .targets import choose_family, observe
+
+#: Weaker than the four estimators', so that a key that settles y is hardly shrunk at all.
+_REPULSION = 0.1
+
+
+class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
+    """Replace each key by the posterior mean of its target, with the shrinkage learned.
+
+    A level is encoded as ``(n0 × prior mean + Σy) / (n0 + size)``, with one ``n0`` for each
+    column. An unseen key gets the prior mean, and missing is a key of its own. As with
+    scikit-learn's ``TargetEncoder``, ``fit_transform`` cross-fits, so it differs from
+    ``fit`` followed by ``transform``: use it for the training rows.
+
+    Parameters
+    ----------
+    family : "auto", "bernoulli", "multinomial", "poisson" or "gaussian", default="auto"
+        What y holds. ``"auto"`` takes labels, tables of counts and up to 20 distinct whole
+        numbers as classes, fractions as Gaussian, and any y with an ``exposure`` as Poisson.
+        It refuses to guess for more whole numbers.
+    n0 : float, dict, "auto" or "ml", default="auto"
+        Prior strength, in observations: a number from 0 to ``inf`` for every term, or a dict by
+        term, whose missing terms are learned. ``"ml"`` is plain marginal likelihood.
+    prior_mean : float, array-like of shape (n_classes,) or "auto", default="auto"
+        What single columns shrink toward. ``"auto"`` learns it for each.
+    categorical_features : "all", "from_dtype" or list, default="all"
+        Which columns are keys: all but the exposure; those of strings, categories and other
+        objects; or a list of names or positions. A tuple in the list is a joint key, which
+        shrinks toward the encoding of the same tuple without its last column. Other columns
+        must be numeric, and follow the encodings unchanged.
+    exposure : str or int, default=None
+        Poisson only: the column of X over which each row's events were counted. Encodings are
+        then rates.
+    extra_columns : sequence of {"std", "count"}, default=()
+        More columns for each term: the posterior standard deviation of its encoding, and the
+        rows, trials or exposure behind it.
+    cv : int, splitter or list of (train, test) rows, default=5
+        The folds of ``fit_transform``. A number gives shuffled folds, stratified for labels, or
+        of whole groups if ``groups`` is passed.
+    random_state : int, RandomState or None, default=None
+        Seeds the shuffle when ``cv`` is a number.
+
+    Attributes
+    ----------
+    family_ : str
+        The family's name.
+    classes_ : ndarray of shape (n_classes,) or None
+        The classes. With two, the encoding is the probability of ``classes_[1]``.
+    n0_ : float or dict
+        Prior strength: a float with one term, otherwise a dict by term, parents included.
+    prior_mean_ : float, ndarray of shape (n_classes,) or dict
+        The encoding of an unseen key: a dict by column if there are several.
+    categories_ : list of ndarray
+        The sorted keys of each encoded term; tuples for a joint key.
+    encodings_ : list of ndarray
+        Their encodings, with a column for each class if the family is multinomial.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if all were strings.
+
+    Examples
+    --------
+    >>> from sklearn_bayesreg import ConjugateEncoder
+    >>> encoder = ConjugateEncoder(n0=2, prior_mean=0.5)
+    >>> encoder.fit([["a"], ["a"], ["b"], ["b"]], [1, 1, 0, 0]).transform([["a"], ["b"], ["new"]])
+    array([[0.75],
+           [0.25],
+           [0.5 ]])
+    """
+
+    # Metadata routing gives `fit_transform` what is requested for `fit`.
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": None}
+
+    def __init__(
+        self,
+        family: Any = "auto",
+        *,
+        n0: Any = "auto",
+        prior_mean: Any = "auto",
+        categorical_features: Any = "all",
+        exposure: str | int | None = None,
+        extra_columns: Any = (),
+        cv: Any = 5,
+        random_state: Any = None,
+    ) -> None:
+        self.family = family
+        self.n0 = n0
+        self.prior_mean = prior_mean
+        self.categorical_features = categorical_features
+        self.exposure = exposure
+        self.extra_columns = extra_columns
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        regularizer: ConjugateRegularizer | None = None,
+    ) -> Self:
+        """Learn the encodings from all the rows.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            Keys, any exposure, and numeric columns to pass through.
+        y : array-like of shape (n_samples,) or (n_samples, n_classes)
+            Targets, or a table of class counts as a data frame or a float array.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Frequencies: weight 3 equals three rows.
+        regularizer : ConjugateRegularizer, default=None
+            Sets n0, the prior mean or both, in place of the constructor.
+
+        Returns
+        -------
+        self
+            The fitted encoder.
+        """
+        model = self._read(Table(X), y, sample_weight, regularizer)[0]
+        return self._adopt(X, model.solved())
+
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        regularizer: ConjugateRegularizer | None = None,
+    ) -> Array:
+        """Fit, and encode each row from the rows outside its fold.
+
+        All folds share the prior that is learned from all the rows. A row that ``cv`` holds out
+        more than once is encoded the first time; one it never holds out counts as unseen.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            As in ``fit``.
+        y : array-like of shape (n_samples,) or (n_samples, n_classes)
+            As in ``fit``.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Frequencies. A weighted row stays whole, in one fold.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group never encode each other. A splitter is passed them as they are.
+        regularizer : ConjugateRegularizer, default=None
+            As in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_out)
+            Columns as :meth:`get_feature_names_out` names them.
+        """
+        table = Table(X)
+        model, observed, row_levels = self._read(table, y, sample_weight, regularizer)
+        _check_input(table, model)
+        folds = splits(self.cv, self.random_state, X, y, groups, observed)
+        encoded = model.cross_fit(table, observed, row_levels, folds)
+        self._adopt(X, model)
+        return encoded
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        regularizer: ConjugateRegularizer | None = None,
+    ) -> Self:
+        """Add a batch. The result equals ``fit`` on all rows so far, learned prior included.
+
+        New keys may arrive in any batch. The first batch settles ``family="auto"``. A bad batch
+        raises and changes nothing.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            As in ``fit``.
+        y : array-like
+            As in ``fit``.
+        classes : array-like, default=None
+            Every label that may appear; by default the first batch's.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Frequencies.
+        regularizer : ConjugateRegularizer, default=None
+            As in ``fit``. It holds for later batches too.
+
+        Returns
+        -------
+        self
+            The updated encoder.
+        """
+        if not self.__sklearn_is_fitted__():
+            classes = declared_classes(classes, None)
+            return self._adopt(X, self._read(Table(X), y, sample_weight, regularizer, classes)[0])
+        known = self._model
+        classes = declared_classes(classes, known.classes)
+        regularizer = known.regularizer if regularizer is None else regularizer
+        batch = self._read(self._table(X), y, sample_weight, regularizer, classes, known)[0]
+        self._model = replace(known, prior=batch.prior, regularizer=regularizer).merged(batch)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Encode new rows.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            Rows whose targets the encoder has not seen.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_out)
+            Columns as :meth:`get_feature_names_out` names them.
+        """
+        table = self._table(X)
+        _check_input(table, self._model)
+        return self._model.encode(table)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """Return the output columns' names.
+
+        A term keeps its column's name, or joins its columns' with ``_``. Classes and extra
+        columns add suffixes, as in ``city_red``, ``city_red_std`` and ``city_count``.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The input columns' names. They must equal ``feature_names_in_``, if there is one.
+
+        Returns
+        -------
+        ndarray of str
+            Each term's columns, then the columns that pass through.
+        """
+        model = self._fitted()
+        inputs = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        stems = ["_".join(str(inputs[at]) for at in key) for key in model.layout.terms.values()]
+        names = [stem + suffix for stem in stems for suffix in model.suffixes()]
+        names += [inputs[at] for at in model.passed_through]
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        if repeated:
+            raise ValueError(f"Two output columns would be named {repeated[0]!r}: rename a column.")
+        return object_array(names)
+
+    @property
+    def family_(self) -> str:
+        """The family's name."""
+        return self._fitted().family.name
+
+    @property
+    def classes_(self) -> Array | None:
+        """The sorted labels, or a count table's columns in their own order."""
+        return self._fitted().classes
+
+    @property
+    def n0_(self) -> float | dict[Term, float]:
+        """The prior's strength: a float with one term, otherwise a dict by term."""
+        return self._by_term({key: term.n0 for key, term in self._fitted().terms.items()})
+
+    @property
+    def prior_mean_(self) -> Any:
+        """The encoding of an unseen key: a dict by column if there are several."""
+        model = self._fitted()
+        unseen = {key: model.means(key, np.array([-1]))[0] for key in model.terms if len(key) == 1}
+        return self._by_term({key: m if m.ndim else float(m) for key, m in unseen.items()})
+
+    @property
+    def categories_(self) -> list[Array]:
+        """The sorted keys of each encoded term."""
+        model = self._fitted()
+        return [_sorted_levels(model.terms[key])[1] for key in model.layout.terms.values()]
+
+    @property
+    def encodings_(self) -> list[Array]:
+        """The encodings of `categories_`."""
+        model = self._fitted()
+        keys = model.layout.terms.values()
+        return [model.means(key, _sorted_levels(model.terms[key])[0]) for key in keys]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.categorical = True
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _by_term(self, values: dict[Key, Any]) -> Any:
+        names = with_parents(self._model.layout)
+        named = {names[key]: value for key, value in values.items()}
+        return named if len(named) > 1 else next(iter(named.values()))
+
+    def _read(
+        self,
+        table: Table,
+        y: Any,
+        sample_weight: Any,
+        regularizer: ConjugateRegularizer | None,
+        classes: Array | None = None,
+        known: Encodings | None = None,
+    ) -> tuple[Encodings, Observations, dict[Key, Array]]:
+        """Return the state of these rows alone, their targets, and their levels."""
+        if y is None:
+            raise ValueError("ConjugateEncoder requires y to be passed, but the target y is None.")
+        _refuse_sparse(table, y)
+        check_cv(self.cv, self.random_state)
+        layout = Layout.resolve(table, self.categorical_features, self.exposure)
+        if not layout.terms:
+            raise ValueError(
+                f"categorical_features={self.categorical_features!r} finds no key column in X."
+            )
+        for at in layout.numeric:
+            table.floats(at)
+        asked = known.family if known and is_word(self.family, "auto") else self.family
+        family = choose_family(asked, y, layout.exposure is not None, classes)
+        weight = read_weights(sample_weight, table.n_rows)
+        observed = observe(family, y, weight, table, layout, classes)
+        if known is None and observed.size is not None and not weight @ observed.size:
+            raise ValueError("Nothing to fit: every row has zero weight, trials or exposure.")
+        names = list(with_parents(layout).values())
+        prior = resolve_prior(self, regularizer, family, names, observed.channels)
+        extra_columns = _check_extra_columns(self.extra_columns)
+        streams, row_levels = read_terms(table, layout, observed)
+        prior = replace(prior, repulsion=_REPULSION)
+        model = Encodings(
+            family, layout, prior, streams, regularizer, observed.classes, extra_columns
+        )
+        return model, observed, row_levels
+
+
+def _check_extra_columns(names: Any) -> tuple[str, ...]:
+    valid = isinstance(names, list | tuple) and all(is_word(n, "std", "count") for n in names)
+    if not valid or len(set(names)) < len(names):
+        raise ValueError(f"extra_columns must be a list of 'std', 'count' or both; got {names!r}.")
+    return tuple(names)
+
+
+def _refuse_sparse(table: Table, y: Any = None) -> None:
+    if table.is_sparse or sparse.issparse(y):
+        raise TypeError("Sparse data was passed, but the encoder needs dense: use toarray().")
+
+
+def _check_input(table: Table, model: Encodings) -> None:
+    """Refuse rows that cannot be encoded, before the output is allocated."""
+    _refuse_sparse(table)
+    if model.classes is not None:
+        check_cells(table.n_rows, "rows", len(model.classes), 10 * MAX_CELLS)
+
+
+def _sorted_levels(term: FittedTerm) -> tuple[Array, Array]:
+    """Return the levels that have data, in the order of their keys, and those keys."""
+    levels, columns = np.flatnonzero(term.totals.size), term.keys()
+    for column in reversed(columns):
+        levels = levels[sort_order(column[levels])]
+    if len(columns) == 1:
+        return levels, columns[0][levels]
+    return levels, object_array(list(zip(*(c[levels].tolist() for c in columns), strict=True)))

@@ -1,1 +1,0 @@
-"""Statistics to posteriors: arrays in, arrays out."""

@@ -1,1 +1,0 @@
-"""Independent columns in each class: the inference behind densities and naive Bayes."""

@@ -1,0 +1,1 @@
+"""The classifiers and regressors: a family and a list of terms."""

@@ -1,0 +1,302 @@
+"""What the four estimators share: fitting, scoring and the fitted attributes."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+
+from .._base.parameters import check_count, is_word, resolve_prior, strengths
+from .._base.stateful import StatefulEstimator
+from .._input.dataset import Dataset, read_exposure
+from .._input.engines import LazyTable, is_lazy
+from .._input.layout import Layout
+from .._input.named import split_named
+from .._input.stream import Stream
+from .._input.table import Table
+from .._input.targets import Observations, read_weights
+from .._input.totals import MAX_CELLS, Totals, check_cells, constant
+from .._solver.mixed_posterior import MixedPosterior
+from .._solver.posterior import Posterior, RowForecast, Rows
+from .._typing import Array, Term
+from ..families._regression import RegressionFamily
+from ..regularizer import ConjugateRegularizer
+from .model import Model
+
+
+class ConjugateModel(StatefulEstimator[Model]):
+    """Base class of the four estimators."""
+
+    _family: ClassVar[RegressionFamily]
+
+    def __init__(
+        self,
+        n0: Any = "auto",
+        *,
+        prior_mean: Any = "auto",
+        categorical_features: Any = "from_dtype",
+        dispersion: float | str = "auto",
+        verbose: int = 0,
+    ) -> None:
+        self.n0 = n0
+        self.prior_mean = prior_mean
+        self.categorical_features = categorical_features
+        self.dispersion = dispersion
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        regularizer: ConjugateRegularizer | None = None,
+    ) -> Self:
+        """Fit the model, learning whatever part of the prior is not given.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            Keys, numeric columns and any exposure. A lazy frame from Polars, DuckDB, Dask or
+            PySpark is grouped in its own engine, and needs ``y`` to name columns.
+        y : array-like of shape (n_samples,) or (n_samples, n_classes), str or list of str
+            Targets. Classifiers also take a table of counts, as a data frame or a float array.
+            A name, or a list of count columns, takes them out of the frame ``X``.
+        sample_weight : array-like of shape (n_samples,) or str, default=None
+            Frequencies: weight 3 equals three rows. A name takes them out of ``X``.
+        regularizer : ConjugateRegularizer, default=None
+            Sets n0, the prior mean or both, in place of the constructor.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        X, model, dataset = self._read(X, y, sample_weight, regularizer)
+        model.solve(dataset)
+        return self._adopt(X, model)
+
+    def expected_loss(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return the expected test loss in nats a row, or a trial for count tables.
+
+        The loss is the full negative log-likelihood of the family member that minimises it.
+        For the Gaussian that member has the predictive variance; count tables leave out the
+        multinomial coefficient.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to be predicted.
+        y : array-like, str or list of str, default=None
+            With y the result is the average on these rows. Without it, it is the posterior
+            expectation of Lemma 1, which needs no test data. It may name columns of ``X``.
+        sample_weight : array-like of shape (n_samples,) or str, default=None
+            Frequencies, or the name of their column.
+
+        Returns
+        -------
+        float
+            Lower is better.
+        """
+        table, y, sample_weight = self._scored(X, y, sample_weight)
+        return self._loss(table, self._model.rows(table), y, sample_weight)
+
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return minus :meth:`expected_loss`, because searches maximise.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to be predicted.
+        y : array-like, str or list of str, default=None
+            Their targets, or the names of those columns of ``X``.
+        sample_weight : array-like of shape (n_samples,) or str, default=None
+            Frequencies, or the name of their column.
+
+        Returns
+        -------
+        float
+            The log-likelihood a row. This is neither accuracy nor R².
+        """
+        table, y, sample_weight = self._scored(X, y, sample_weight)
+        rows = self._model.rows(table)
+        if rows.numeric is None and rows.levels and all(level.max() < 0 for level in rows.levels):
+            warnings.warn(
+                "No scored row has a key seen in training, so n0 cannot affect these predictions "
+                "and a search cannot choose it. Use n0='auto', which learns it from the totals.",
+                UserWarning,
+                stacklevel=2,
+            )
+        return -self._loss(table, rows, y, sample_weight)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. ``n0__<term>`` sets one term's n0, as a search over it needs.
+
+        Parameters
+        ----------
+        **params : dict
+            Estimator parameters.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        by_term = {name[4:]: params.pop(name) for name in list(params) if name.startswith("n0__")}
+        if by_term:
+            n0 = params.get("n0", self.n0)
+            if not isinstance(n0, Mapping) and not is_word(n0, "auto"):
+                raise ValueError(f"n0__<term> needs n0 to be 'auto' or a dict; it is {n0!r}.")
+            params["n0"] = (dict(n0) if isinstance(n0, Mapping) else {}) | by_term
+        return super().set_params(**params)
+
+    @property
+    def n0_(self) -> float | dict[Term, float]:
+        """The prior's strength: a float with one term, otherwise a dict by term."""
+        model = self._fitted()
+        n0 = model.solution.n0
+        return n0[0] if len(n0) == 1 else dict(zip(model.layout.term_names, n0, strict=True))
+
+    @property
+    def prior_mean_(self) -> Any:
+        """The prior's mean."""
+        return self._by_channel(self._posterior.prior_mean)
+
+    @property
+    def dispersion_(self) -> float:
+        """The noise variance, or for counts the variance relative to the family's."""
+        return float(self._posterior.dispersion)
+
+    @property
+    def regularizer_(self) -> ConjugateRegularizer:
+        """The prior as a regularizer, which gives the same fit on the same data."""
+        free = isinstance(self._posterior, MixedPosterior) and self._posterior.free_intercept
+        return ConjugateRegularizer(self.n0_, self.prior_mean_, free_intercept=free)
+
+    @property
+    def intercept_(self) -> Any:
+        """The link of the prediction where keys are unseen and numeric columns are zero."""
+        return self._by_channel(self._posterior.intercept())
+
+    @property
+    def coef_(self) -> Array:
+        """The numeric columns' slopes on the link scale, in their own units."""
+        posterior = self._posterior
+        slopes = np.zeros((len(self._model.layout.numeric), len(posterior.prior_mean)))
+        if isinstance(posterior, MixedPosterior) and posterior.scaling:
+            slopes = posterior.slopes
+        return slopes.T.copy() if self._family.vector else slopes[:, 0].copy()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = is_word(self.categorical_features, "all")
+        return tags
+
+    def _observe(
+        self, y: Any, weight: Array, table: Table, layout: Layout, classes: Array | None
+    ) -> Observations:
+        """Read y as this family's observations."""
+        raise NotImplementedError
+
+    def _read(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        regularizer: ConjugateRegularizer | None,
+        classes: Array | None = None,
+        continuing: bool = False,
+        is_batch: bool = False,
+    ) -> tuple[Any, Model, Dataset]:
+        """Return X as scikit-learn should see it, an unsolved model, and its data."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None. "
+                "To model the columns of X themselves, use ConjugateDensity."
+            )
+        read_table = super()._table if continuing else Table
+        statistics: Observations | Totals
+        if is_lazy(X):
+            lazy = LazyTable(X, y, sample_weight)
+            layout = self._layout(lazy)
+            strengths(self.n0, layout.term_names)  # refuse a bad n0 before a long query
+            groups = lazy.group(layout, self._family.has_trials, signed=self._family.quadratic)
+            X, table = groups.X, read_table(groups.X)
+            observed, statistics = groups.read(
+                lambda values, weight: self._observe(values, weight, table, layout, classes)
+            )
+        else:
+            n_features = self.n_features_in_ if continuing else None
+            X, y, sample_weight = split_named(X, y, sample_weight, n_features)
+            table = read_table(X)
+            layout, weight = self._layout(table), read_weights(sample_weight, table.n_rows)
+            observed = statistics = self._observe(y, weight, table, layout, classes)
+        prior = resolve_prior(self, regularizer, self._family, layout.term_names, observed.channels)
+        if observed.are_labels and prior.dispersion not in (None, 1):
+            raise ValueError(
+                "dispersion applies to rows of counts, and y holds labels: a single trial cannot "
+                "be overdispersed."
+            )
+        dataset = Dataset.read(table, layout, statistics, is_batch)
+        model = Model(
+            family=self._family,
+            layout=layout,
+            prior=prior,
+            regularizer=regularizer,
+            classes=observed.classes,
+            stream=None if layout.numeric else Stream((dataset,)),
+            verbose=check_count(self.verbose, "verbose", 0),
+        )
+        return X, model, dataset
+
+    def _layout(self, table: Table) -> Layout:
+        return Layout.resolve(table, self.categorical_features, getattr(self, "exposure", None))
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Any, Any]:
+        self._fitted()
+        X, y, sample_weight = split_named(X, y, sample_weight, self.n_features_in_)
+        return self._table(X), y, sample_weight
+
+    @property
+    def _posterior(self) -> Posterior:
+        return self._fitted().solution.posterior
+
+    def _table(self, X: Any) -> Table:
+        table = super()._table(X)
+        check_cells(table.n_rows, "rows", len(self._posterior.prior_mean), 10 * MAX_CELLS)
+        return table
+
+    def _exposure(self, table: Table) -> Array:
+        exposure = read_exposure(table, self._model.layout)
+        return constant(1.0, table.n_rows) if exposure is None else exposure
+
+    def _by_channel(self, values: Array) -> Any:
+        return values.copy() if self._family.vector else float(values[0])
+
+    def _loss(self, table: Table, rows: Rows, y: Any, sample_weight: ArrayLike | None) -> float:
+        family, forecast = self._family, RowForecast(self._posterior, rows)
+        weight = read_weights(sample_weight, table.n_rows)
+        if y is None:
+            losses, count = family.expected_loss(forecast, self._exposure(table)), weight.sum()
+        else:
+            observed = self._observe_scored(y, weight, table, forecast)
+            losses = family.observed_loss(forecast, observed.sizes(), observed.table())
+            count = (weight * observed.sizes() if family.has_trials else weight).sum()
+        if count == 0:
+            raise ValueError("y has no trials to score.")
+        return float(np.einsum("i,i", weight, losses) / count)
+
+    def _observe_scored(
+        self, y: Any, weight: Array, table: Table, forecast: RowForecast
+    ) -> Observations:
+        return self._observe(y, weight, table, self._model.layout, self._model.classes)
+
+    def _penalties(self) -> dict[Term, float]:
+        """Return what each term pays for each unit of its n0, for the regularizer search."""
+        names = self._fitted().layout.term_names
+        return dict.fromkeys(names, 0.0) | dict(
+            zip(names, self._posterior.penalties().tolist(), strict=False)
+        )

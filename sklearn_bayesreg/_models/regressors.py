@@ -1,0 +1,177 @@
+"""The two regressors."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+
+from .._input.dataset import describe_exposure, read_exposure
+from .._input.layout import Layout
+from .._input.table import Table
+from .._input.targets import Observations, read_counts, read_measurements
+from .._solver.posterior import RowForecast
+from .._typing import Array
+from ..families import Gaussian, Poisson
+from .base import ConjugateModel
+from .docs import with_shared_docs
+from .streaming import StreamingMixin
+from .uncertainty import UncertaintyMixin
+
+
+class _Regressor(RegressorMixin, UncertaintyMixin, StreamingMixin):
+    score = ConjugateModel.score  # in place of the mixin's R²
+
+    def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """Return the expected outcome.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to be predicted. An unseen key has no effect.
+        return_std : bool, default=False
+            Also return the standard deviation of a new outcome. As in scikit-learn's
+            ``BayesianRidge``, it includes the noise.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+            The expected outcome: with an exposure, a count.
+        std : ndarray of shape (n_samples,)
+            Only with ``return_std``.
+        """
+        table = self._table(X)
+        forecast = RowForecast(self._posterior, self._model.rows(table))
+        mean = self._as_prediction(forecast.mean, table)
+        if not return_std:
+            return mean
+        return mean, np.sqrt(self._family.predictive_variance(forecast, self._exposure(table)))
+
+    def _as_prediction(self, means: Array, table: Table) -> Array:
+        exposure = read_exposure(table, self._model.layout)
+        return means[..., 0] if exposure is None else means[..., 0] * exposure
+
+    def _as_interval(self, bounds: Array, inverse: Array, table: Table) -> Array:
+        return self._as_prediction(bounds.take(inverse, axis=0).transpose(2, 0, 1), table).T
+
+
+@with_shared_docs
+class ConjugatePoisson(_Regressor):
+    """Event rates for many small groups: Poisson regression with Gamma priors.
+
+    With one key, each level's rate is its exact posterior mean,
+    ``(n0 × prior mean + events) / (n0 + exposure)``.
+
+    Parameters
+    ----------
+    {parameters}
+    prior_mean : float or "auto", default="auto"
+        The prior's rate for each unit of exposure.
+    dispersion : float or "auto", default="auto"
+        The counts' variance relative to the Poisson's. ``"auto"`` estimates it within keys, at
+        least 1. It moves the learned n0 and the intervals, never the formula.
+    exposure : str or int, default=None
+        The name or position of the column of X over which each row's events were counted. It is
+        a column so that cross-validation passes it to ``score`` too.
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn_bayesreg import ConjugatePoisson
+    >>> model = ConjugatePoisson(n0=2, prior_mean=1, exposure=1)
+    >>> model.fit([["a", 3.0], ["b", 8.0]], [8, 3]).predict([["a", 10.0], ["b", 10.0]])
+    array([20.,  5.])
+    """
+
+    _family = Poisson()
+
+    def __init__(
+        self,
+        n0: Any = "auto",
+        *,
+        prior_mean: Any = "auto",
+        categorical_features: Any = "from_dtype",
+        dispersion: float | str = "auto",
+        exposure: str | int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            n0,
+            prior_mean=prior_mean,
+            categorical_features=categorical_features,
+            dispersion=dispersion,
+            verbose=verbose,
+        )
+        self.exposure = exposure
+
+    def predict_rate(self, X: Any) -> Array:
+        """Return the expected events for each unit of exposure.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to be predicted. The exposure column's values are not read.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Rates.
+        """
+        table = self._table(X)
+        return self._posterior.mean(self._model.rows(table))[:, 0]
+
+    def _observe(
+        self, y: Any, weight: Array, table: Table, layout: Layout, classes: Array | None
+    ) -> Observations:
+        return read_counts(
+            y, weight, read_exposure(table, layout), describe_exposure(table, layout)
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        tags.regressor_tags.poor_score = True  # the score is a log-likelihood, not R²
+        return tags
+
+
+@with_shared_docs
+class ConjugateGaussian(_Regressor):
+    """Averages for many small groups: a linear mixed model, with ridge on numeric columns.
+
+    With one key, each level predicts its exact posterior mean,
+    ``(n0 × prior mean + Σy) / (n0 + rows)``.
+
+    Parameters
+    ----------
+    {parameters}
+    prior_mean : float or "auto", default="auto"
+        The prior's mean.
+    dispersion : float or "auto", default="auto"
+        The noise variance. It moves the learned n0 and the intervals, never the formula.
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn_bayesreg import ConjugateGaussian
+    >>> model = ConjugateGaussian(n0=2, prior_mean=0)
+    >>> model.fit([["a"], ["a"], ["b"]], [3.0, 5.0, -3.0]).predict([["a"], ["b"], ["new"]])
+    array([ 2., -1.,  0.])
+    """
+
+    _family = Gaussian()
+
+    def _observe(
+        self, y: Any, weight: Array, table: Table, layout: Layout, classes: Array | None
+    ) -> Observations:
+        return read_measurements(y, weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # the score is a log-likelihood, not R²
+        return tags

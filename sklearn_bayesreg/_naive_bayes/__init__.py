@@ -1,0 +1,1 @@
+"""Naive Bayes and the density: a likelihood for each group of columns."""

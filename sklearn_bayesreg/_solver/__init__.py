@@ -1,0 +1,1 @@
+"""Blocks and priors in, a posterior out. Nothing here knows of columns or kinds of term."""

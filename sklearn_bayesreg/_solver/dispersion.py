@@ -1,0 +1,103 @@
+"""The dispersion of counts.
+
+Pearson's χ² divides by fitted means, and a small level's mean follows its own wild counts. Taken
+plainly, χ² then understates the dispersion, and noise passes for differences between levels.
+"""
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from .._input.totals import Totals
+from .._typing import Array
+from ..families._regression import RegressionFamily
+from .objective import Objective
+from .point import Point
+
+#: Rows that expect less than this share of an outcome's pooled rate count less toward the
+#: dispersion. One event where almost none is expected has a χ² without bound.
+_RARE = 0.05
+#: The most that allowing for small levels may multiply the dispersion by.
+_MAX_CORRECTION = 10.0
+
+
+def within_dispersion(family: RegressionFamily, totals: Totals) -> float:
+    """Return the scatter within groups over its expectation at dispersion 1; at least 1.
+
+    Both are divided by the variance at a shrunken mean, which a group's own counts move little.
+    """
+    degrees = np.maximum(totals.rows - 1, 0)
+    if totals.scatter is None or not totals.scatter.any() or degrees.sum() <= 1e-6:
+        return 1.0
+    means = totals.means()
+    shrunk = _credible_means(family, totals, means, totals.scatter.sum(0), degrees.sum())
+    expected = degrees @ family.pearson(family.variance(means), shrunk)
+    observed = family.pearson(totals.scatter, shrunk)
+    if family.has_trials:  # p (1 − p) at a raw share falls short by that share's own variance
+        expected += (observed / totals.size).sum()
+    return max(float(observed.sum() / expected), 1.0) if expected > 1e-6 else 1.0
+
+
+def _credible_means(
+    family: RegressionFamily, totals: Totals, means: Array, scatter: Array, degrees: float
+) -> Array:
+    """Shrink the groups' means by Bühlmann and Straub's moment estimates, which need no n0.
+
+    `scatter` and its `degrees` of freedom are summed over the groups.
+    """
+    size, whole = totals.size, totals.size.sum()
+    pooled = totals.total.sum(0, keepdims=True) / whole
+    gaps = means - pooled
+    within, between = (
+        family.pearson(squares[None], pooled)[0] for squares in (scatter, size @ gaps**2)
+    )
+    within /= degrees
+    excess = max(between - (len(size) - 1) * within, 0.0)
+    signal = excess * size / max(whole - size @ size / whole, 1e-9 * whole)
+    credibility = np.divide(signal, signal + within, out=np.zeros(len(size)), where=signal > 0)
+    return pooled + credibility[:, None] * gaps
+
+
+def chi_square(point: Point, pooled_mean: Array) -> float:
+    """Return Pearson's χ² of the rows, which for the Gaussian is their sum of squares.
+
+    Each row's share has the same expectation, so weighting them adds no bias.
+    """
+    family, totals, summed, counted = point.family, point.totals, 0.0, 0.0
+    rare = _RARE * family.outcomes(family.interior(pooled_mean))
+    for rows in gen_batches(len(totals), 2**16):  # spares several arrays as long as the data
+        squares = np.square(point.residuals[rows]) / totals.size[rows, None]
+        if totals.scatter is not None:
+            squares += totals.scatter[rows]
+        if family.quadratic:
+            summed += squares.sum()
+            continue
+        mean = family.interior(point.mean[rows])
+        weights = (family.outcomes(mean) / rare).min(1, initial=1.0)
+        summed += weights @ family.pearson(squares, mean)
+        counted += np.einsum("i,i", weights, totals.rows[rows])
+    return float(summed if family.quadratic else summed * totals.rows.sum() / counted)
+
+
+def allow_for_small_levels(objective: Objective, plain: float) -> float:
+    """Return the dispersion φ at which χ² over its degrees of freedom is expected to be `plain`.
+
+    To first order a level shows `φ / (1 + (φ − 1) × blur)`. Blur is its effect's variance, times
+    the squared slope of the family's variance, times one plus the prior's weight in the level.
+    Each key is taken to hide its own share.
+    """
+    design, point, totals = objective.design, objective.point, objective.totals
+    if objective.family.quadratic or design.one_hot is None or plain <= 1:
+        return plain
+    blocks = design.blocks
+    prior = (objective.n0 * point.penalty_curvature())[: blocks.n_levels]
+    data = [point.weights(channel) @ design.one_hot for channel in range(totals.channels)]
+    precision = prior + np.column_stack(data)
+    skew = np.square(objective.family.variance_slope(point.raised[: blocks.n_levels]))
+    blur = (skew / precision * (1 + prior / precision)).mean(1)
+    shares = design.one_hot.T @ np.ascontiguousarray(totals.rows) / totals.rows.sum()
+    dispersion, last = plain, 0.0
+    while dispersion > last * (1 + 1e-4):
+        shown = shares / (1 + (dispersion - 1) * blur)
+        hidden = 1 / np.prod([shown[block].sum() for block in blocks.keys])
+        dispersion, last = plain * min(float(hidden), _MAX_CORRECTION), dispersion
+    return dispersion

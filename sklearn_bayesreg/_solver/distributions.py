@@ -1,0 +1,73 @@
+"""Quantiles and comparisons of conjugate distributions, each distinct one computed once."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from sklearn.utils import gen_batches
+
+from .._input.integers import distinct_rows
+from .._typing import Array
+from ..families._regression import RegressionFamily
+
+#: Beyond this many expected events a conjugate distribution is a point, to about seven digits.
+_MAX_SHAPE = 1e14
+
+
+def conjugate(
+    family: RegressionFamily, mean: Array, strength: Array
+) -> tuple[Any, tuple[Array, ...]]:
+    """Return the SciPy distribution and full-shaped arguments, within what SciPy can handle."""
+    law, arguments = family.conjugate(mean, bounded(family, mean, strength))
+    return law, tuple(np.broadcast_to(argument, mean.shape) for argument in arguments)
+
+
+def bounded(family: RegressionFamily, mean: Array, strength: Array) -> Array:
+    if family.quadratic:
+        return strength
+    return np.minimum(strength, _MAX_SHAPE / np.maximum(mean.max(-1, keepdims=True), 1e-100))
+
+
+def central_interval(law: Any, arguments: tuple[Array, ...], coverage: float) -> Array:
+    """Return equal-tailed bounds on a new last axis."""
+    shape = np.broadcast_shapes(*(argument.shape for argument in arguments))
+    flat = [np.broadcast_to(argument, shape).ravel() for argument in arguments]
+    rows, inverse = distinct_rows(*flat)
+    tails = np.array([(1 - coverage) / 2, (1 + coverage) / 2])
+    bounds = law.ppf(tails, *(argument[rows, None] for argument in flat))
+    return bounds.take(inverse, axis=0).reshape(*shape, 2)
+
+
+def exceeds_independent(
+    family: RegressionFamily, mean_a: Array, strength_a: Array, mean_b: Array, strength_b: Array
+) -> Array:
+    """Return P(A > B) for independent conjugate distributions.
+
+    The wider one's distribution function is averaged over the narrower one's quantiles, by the
+    tanh-sinh rule, which is not slowed by the singular ends.
+    """
+    law, a = conjugate(family, mean_a, strength_a)
+    _, b = conjugate(family, mean_b, strength_b)
+    # Widths are compared on the link scale, where these distributions are closest to normal.
+    a_is_narrower = (
+        strength_a * family.variance(mean_a) >= strength_b * family.variance(mean_b)
+    ).ravel()
+    narrow = [np.where(a_is_narrower, x.ravel(), y.ravel()) for x, y in zip(a, b, strict=True)]
+    wide = [np.where(a_is_narrower, y.ravel(), x.ravel()) for x, y in zip(a, b, strict=True)]
+    t = np.linspace(-3, 3, 49)
+    nodes = expit(np.pi * np.sinh(t))
+    weights = nodes * (1 - nodes) * np.cosh(t)
+    result = np.empty(len(a_is_narrower))
+    for rows in gen_batches(len(result), 4096):
+        chosen, inverse = distinct_rows(*(x[rows] for x in narrow))
+        quantiles = law.ppf(nodes, *(x[rows][chosen, None] for x in narrow))[inverse]
+        result[rows] = law.cdf(quantiles, *(x[rows, None] for x in wide)) @ weights / weights.sum()
+    result = np.where(a_is_narrower, result, 1 - result).reshape(mean_a.shape)
+    return np.where((mean_a == mean_b) & (strength_a == strength_b), 0.5, result)
+
+
+def q_values(error_chance: Array) -> Array:
+    """Return the expected share of false discoveries if every level as sure as this is chosen."""
+    ordered = np.sort(error_chance)
+    running = ordered.cumsum() / np.arange(1, len(ordered) + 1)
+    return running[np.searchsorted(ordered, error_chance, side="right") - 1]
