@@ -32,9 +32,12 @@ class ConjugateRegularizer:
         :class:`~sklearn_bayesreg.families.GaussianMeanVariance`, and the Gaussian columns of
         :class:`ConjugateDensity` and :class:`ConjugateNB`.
     free_intercept : bool, default=False
-        Leave the intercept unpenalised, and put the slopes' pseudo-observations at the pooled mean
-        (for the multinomial, at equal shares). A fitted ``regularizer_`` sets this when steep
-        slopes took the intercept far from the pooled mean. It has no effect on one key alone.
+        Leave the intercept unpenalised, so that ``mean`` only shapes the terms' priors. A fitted
+        ``regularizer_`` sets this if the mean was learned. It has no effect on one key alone.
+    column_n0 : dict or None, default=None
+        A normal prior for each slope, in place of the conjugate one: its strength by column name
+        or position, and under ``None`` the intercept's. Other columns get the slopes' ``n0``. A
+        fitted ``regularizer_`` sets this if the slopes' prior was learned.
 
     Examples
     --------
@@ -47,11 +50,13 @@ class ConjugateRegularizer:
     mean: Any = None
     variance: Any = None
     free_intercept: bool = field(default=False, kw_only=True, repr=False)
+    column_n0: Mapping[Any, float] | None = field(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
+        if self.column_n0 is not None:
+            object.__setattr__(self, "column_n0", _frozen_strengths(self.column_n0))
         if isinstance(self.n0, Mapping):
-            by_term = {term: check_strength(n0) for term, n0 in self.n0.items()}
-            object.__setattr__(self, "n0", _FrozenDict(by_term))
+            object.__setattr__(self, "n0", _frozen_strengths(self.n0))
         elif self.n0 is not None:
             object.__setattr__(self, "n0", check_strength(self.n0))
         if self.mean is not None:
@@ -119,8 +124,7 @@ class ConjugateRegularizer:
         n = family.size(data).sum(0).max()
         if n == 0:
             return self
-        # This form of (tau0 + ΣT) / (n0 + n) also holds at n0 = inf.
-        mean = family.blend(mean, family.average(data), n / (n0 + n))
+        mean = posterior_mean(family, mean, n0, family.average(data), n)
         return type(self)(n0 + n, *(np.moveaxis(mean, -1, 0) if family.has_variance else [mean]))
 
     def _strength(self) -> float:
@@ -147,11 +151,28 @@ class ConjugateRegularizer:
         return mean
 
 
+def shrinkage(size: Array, n0: float) -> Array:
+    """Return `n0 / (n0 + size)`, the weight of the prior, for any n0 from 0 to inf."""
+    if n0 == 0:
+        return np.equal(size, 0).astype(float)
+    with np.errstate(over="ignore"):
+        return 1 / (1 + size / n0)
+
+
+def posterior_mean(family: Family, prior_mean: Array, n0: float, raw: Array, size: Array) -> Array:
+    """Theorem 2: return `(n0 × prior mean + size × raw mean) / (n0 + size)`."""
+    return family.blend(raw, prior_mean, shrinkage(size, n0))
+
+
 def check_strength(n0: Any) -> float:
     """Return a prior strength as a float."""
     if isinstance(n0, bool) or not isinstance(n0, Real) or not float(n0) >= 0:
         raise ValueError(f"n0 must be a number that is at least 0; got {n0!r}.")
     return float(n0)
+
+
+def _frozen_strengths(n0: Mapping[Any, Any]) -> Mapping[Any, float]:
+    return _FrozenDict({name: check_strength(value) for name, value in n0.items()})
 
 
 def _frozen_numbers(values: Any, name: str) -> float | tuple[float, ...]:

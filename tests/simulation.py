@@ -153,3 +153,13 @@ def assert_same_model(found, expected, X, tolerance=1e-8):
         lambda model: model.expected_loss(X),
     ):
         assert_allclose(read(found), read(expected), rtol=tolerance, atol=tolerance / 100)
+
+
+def covered(bounds, truth):
+    return np.mean((bounds[..., 0] <= truth) & (truth <= bounds[..., 1]))
+
+
+def bounds_of(model, X, **options):
+    """Intervals for what `predict` returns."""
+    bounds = model.predict_interval(X, **options)
+    return bounds[:, 1] if bounds.shape[1:] == (2, 2) else bounds

@@ -17,10 +17,10 @@ from .._input.targets import Observations, class_positions, wider_classes
 from .._input.totals import MAX_CELLS, Totals
 from .._solver.closed_form import fit_levels
 from .._solver.distributions import conjugate
-from .._solver.prior import Prior, shrinkage
+from .._solver.prior import Prior
 from .._typing import Array, Term
 from ..families._regression import RegressionFamily
-from ..regularizer import ConjugateRegularizer
+from ..regularizer import ConjugateRegularizer, posterior_mean, shrinkage
 from .folds import Partition, Splits
 
 #: A term, as the positions of its columns. Without its last column it is the term's parent.
@@ -100,13 +100,13 @@ class FittedTerm:
         n_unseen = len(parent.mean)
         above = np.concatenate([self.parent_rows, np.arange(n_unseen)])
         size = np.concatenate([totals.size, np.zeros(n_unseen)])
-        weight = shrinkage(size, self.n0)[:, None]
-        mean = weight * parent.mean.take(above, axis=0)
-        own_share = totals.size / np.maximum(totals.size + self.n0, np.finfo(float).tiny)
-        mean[: len(totals)] += own_share[:, None] * (totals.means() + totals.origin)
+        mean = parent.mean.take(above, axis=0)
+        seen, raw = mean[: len(totals)], totals.means() + totals.origin
+        seen[:] = posterior_mean(self.family, seen, self.n0, raw, totals.size[:, None])
         if not with_std:
             return Estimates(mean, size, None)
         assert parent.std is not None
+        weight = shrinkage(size, self.n0)[:, None]
         strength = np.minimum(size + self.n0, 1e100) / self.dispersion
         strength[size + self.n0 == 0] = self.unseen_strength
         law, arguments = conjugate(self.family, mean, strength[:, None])
@@ -244,7 +244,7 @@ class Encodings:
             levels=levels,
             totals=totals,
             parent_rows=parent_rows,
-            n0=float(posterior.n0[0]),
+            n0=posterior.n0,
             prior_mean=posterior.prior_mean if parent is None else None,
             dispersion=posterior.dispersion,
             unseen_strength=posterior.unseen_strength,

@@ -18,11 +18,13 @@ from .._input.stream import Stream
 from .._input.table import Table
 from .._input.targets import Observations, read_weights
 from .._input.totals import MAX_CELLS, Totals, check_cells, constant
-from .._solver.mixed_posterior import MixedPosterior
-from .._solver.posterior import Posterior, RowForecast, Rows
+from .._solver.blocks import Design, Grouped
+from .._solver.normal_posterior import NormalPosterior
+from .._solver.posterior import Posterior, RowForecast
 from .._typing import Array, Term
 from ..families._regression import RegressionFamily
 from ..regularizer import ConjugateRegularizer
+from ..terms.slopes import Slopes
 from .model import Model
 
 
@@ -75,7 +77,7 @@ class ConjugateModel(StatefulEstimator[Model]):
             The fitted estimator.
         """
         X, model, dataset = self._read(X, y, sample_weight, regularizer)
-        model.solve(dataset)
+        model.solve(dataset, Table(X).labels if model.layout.numeric else ())
         return self._adopt(X, model)
 
     def expected_loss(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
@@ -122,7 +124,8 @@ class ConjugateModel(StatefulEstimator[Model]):
         """
         table, y, sample_weight = self._scored(X, y, sample_weight)
         rows = self._model.rows(table)
-        if rows.numeric is None and rows.levels and all(level.max() < 0 for level in rows.levels):
+        keys = rows.blocks[:-1]
+        if keys and all(isinstance(key, Grouped) and key.codes.max() < 0 for key in keys):
             warnings.warn(
                 "No scored row has a key seen in training, so n0 cannot affect these predictions "
                 "and a search cannot choose it. Use n0='auto', which learns it from the totals.",
@@ -172,21 +175,28 @@ class ConjugateModel(StatefulEstimator[Model]):
     @property
     def regularizer_(self) -> ConjugateRegularizer:
         """The prior as a regularizer, which gives the same fit on the same data."""
-        free = isinstance(self._posterior, MixedPosterior) and self._posterior.free_intercept
-        return ConjugateRegularizer(self.n0_, self.prior_mean_, free_intercept=free)
+        free = isinstance(self._posterior, NormalPosterior) and self._posterior.free_intercept
+        column_n0 = self._model.solution.column_n0
+        return ConjugateRegularizer(
+            self.n0_, self.prior_mean_, free_intercept=free, column_n0=column_n0
+        )
 
     @property
     def intercept_(self) -> Any:
         """The link of the prediction where keys are unseen and numeric columns are zero."""
-        return self._by_channel(self._posterior.intercept())
+        fitted = self._fitted().solution
+        intercept = fitted.posterior.baseline()
+        if isinstance(last := fitted.terms[-1], Slopes):
+            intercept = intercept - last.scaling.centre @ last.slopes(fitted)
+        return self._by_channel(intercept)
 
     @property
     def coef_(self) -> Array:
         """The numeric columns' slopes on the link scale, in their own units."""
-        posterior = self._posterior
-        slopes = np.zeros((len(self._model.layout.numeric), len(posterior.prior_mean)))
-        if isinstance(posterior, MixedPosterior) and posterior.scaling:
-            slopes = posterior.slopes
+        fitted = self._fitted().solution
+        slopes = np.zeros((0, len(fitted.posterior.prior_mean)))
+        if isinstance(last := fitted.terms[-1], Slopes):
+            slopes = last.slopes(fitted)
         return slopes.T.copy() if self._family.vector else slopes[:, 0].copy()
 
     def __sklearn_tags__(self) -> Tags:
@@ -276,7 +286,7 @@ class ConjugateModel(StatefulEstimator[Model]):
     def _by_channel(self, values: Array) -> Any:
         return values.copy() if self._family.vector else float(values[0])
 
-    def _loss(self, table: Table, rows: Rows, y: Any, sample_weight: ArrayLike | None) -> float:
+    def _loss(self, table: Table, rows: Design, y: Any, sample_weight: ArrayLike | None) -> float:
         family, forecast = self._family, RowForecast(self._posterior, rows)
         weight = read_weights(sample_weight, table.n_rows)
         if y is None:
@@ -296,7 +306,7 @@ class ConjugateModel(StatefulEstimator[Model]):
 
     def _penalties(self) -> dict[Term, float]:
         """Return what each term pays for each unit of its n0, for the regularizer search."""
-        names = self._fitted().layout.term_names
-        return dict.fromkeys(names, 0.0) | dict(
-            zip(names, self._posterior.penalties().tolist(), strict=False)
-        )
+        fitted = self._fitted().solution
+        blocks = enumerate(fitted.active or [0])
+        paid = {fitted.terms[at].name: fitted.posterior.penalty(block) for block, at in blocks}
+        return {term.name: paid.get(term.name, 0.0) for term in fitted.terms}

@@ -22,7 +22,7 @@ class UncertaintyMixin(ConjugateModel):
         """Return equal-tailed posterior intervals.
 
         With one key and a given prior these are the exact Beta, Gamma or normal quantiles. They
-        widen for dispersion, unseen keys and doubt about a learned prior.
+        widen for dispersion, unseen keys and uncertainty about a learned prior.
 
         Parameters
         ----------
@@ -109,7 +109,9 @@ class UncertaintyMixin(ConjugateModel):
         if lengths[0] != lengths[1] and min(lengths) > 1:
             raise ValueError(f"X_a and X_b must have equally many rows, or one; got {lengths}.")
         first, second = (
-            rows if rows.n_rows == max(lengths) else rows[np.zeros(max(lengths), dtype=np.intp)]
+            rows
+            if rows.n_rows == max(lengths)
+            else rows.take(np.zeros(max(lengths), dtype=np.intp))
             for rows in self._model.numbered_rows(tables)
         )
         chance = self._posterior.prob_greater(first, second)

@@ -33,7 +33,9 @@ def _shared_prior(family: Family, totals: ColumnTotals, prior: ColumnPrior) -> C
     size = np.broadcast_to(totals.size, totals.total.shape)[0]
     if isinstance(family, RegressionFamily):
         levels = Totals(size, size, totals.total.T)
-        learned = fit_levels(family, levels, Prior((prior.n0,), dispersion=1.0, ml=prior.ml))
-        return replace(prior, n0=float(learned.n0[0]), mean=learned.prior_mean)
+        learned = fit_levels(
+            family, levels, Prior((prior.n0,), dispersion=1.0, ml=prior.ml, repulsion=0.5)
+        )
+        return replace(prior, n0=learned.n0, mean=learned.prior_mean)
     mean = Scalars(family, totals, prior).interior(totals.total.sum(1) / size.sum())
     return replace(prior, n0=1.0 if prior.n0 is None and len(size) == 1 else prior.n0, mean=mean)

@@ -11,8 +11,9 @@ from scipy import sparse
 from .._input.patterns import with_data
 from .._typing import Array, Matrix
 from ..families import Family
+from ..regularizer import posterior_mean
 from .search import best_n0
-from .totals import ColumnTotals, ratio
+from .totals import ColumnTotals
 from .values import Values, row_chunks
 
 #: Log-likelihoods with a row a class and a column a row of data, up to a constant in each column.
@@ -58,7 +59,7 @@ class Columns(ABC):
 
     def posterior(self, n0: float) -> Array:
         """Return each class's θ: Theorem 2."""
-        return self.family.blend(self.prior_mean, self.raw, ratio(self.size, self.size + n0))
+        return posterior_mean(self.family, self.prior_mean, n0, self.raw, self.size)
 
     def means(self, theta: Array) -> Array:
         """Return a copy of the means in θ."""

@@ -1,19 +1,21 @@
-"""A search over n0 whose result is smooth in the data, so rounding cannot move it."""
+"""The best n0 for a loss that is costly to evaluate and has no derivative."""
 
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-_STEP = 1.5
-_REACH = 10
+from .._solver.search import STEP, maximize
+
+#: How far the search goes either way, in log n0.
+_REACH = 15.0
 
 
 def best_n0(loss: Callable[[float], float], centre: float, start: float, ml: bool = False) -> float:
     """Minimise a loss in nats, under a uniform hyperprior on `n0 / (n0 + centre)` unless `ml`.
 
-    The search walks downhill in log n0 at a fixed step and takes the vertex of a parabola.
-    Plain marginal likelihood is refined with finer steps, and may be infinite.
+    The slope is that of a parabola through three of the search's own steps, which is smooth in the
+    data. Plain marginal likelihood takes finer differences, and may be infinite.
     """
 
     @cache
@@ -21,19 +23,16 @@ def best_n0(loss: Callable[[float], float], centre: float, start: float, ml: boo
         n0 = start * np.exp(at)
         return loss(n0) + (0.0 if ml else 2 * np.log1p(n0 / centre) - at)
 
-    here = 0
-    direction = 1 if objective(_STEP) < objective(0.0) else -1
-    while objective((here + direction) * _STEP) < objective(here * _STEP):
-        here += direction
-        if abs(here) == _REACH:
-            return np.inf if ml and here > 0 else float(start * np.exp(here * _STEP))
-        if ml and objective((here - 1) * _STEP) - objective(here * _STEP) < 1e-4 and here > 3:
-            return np.inf  # from here on, the differences are rounding
-    points = [(here + offset) * _STEP for offset in (-1, 0, 1)]
-    for step in (0.3, 0.02, 0.0) if ml else (0.0,):
-        low, middle, high = map(objective, points)
-        curvature = low - 2 * middle + high
-        shift = np.clip((low - high) / (2 * curvature), -2, 2) if curvature > 0 else 0.0
-        best = points[1] + shift * (points[2] - points[1])
-        points = [best - step, best, best + step]
-    return float(start * np.exp(best))
+    def parabola_slope(at: float) -> float:
+        whole, part = divmod(at / STEP - 0.5, 1)
+        fall = objective(whole * STEP) - objective((whole + 1) * STEP)
+        if part:
+            fall += part * (objective((whole + 1) * STEP) - objective((whole + 2) * STEP) - fall)
+        return fall / STEP
+
+    def fine_slope(at: float) -> float:
+        fall = objective(at - 0.01) - objective(at + 0.01)
+        return 0.0 if abs(fall) < 1e-6 and at > _REACH / 3 else fall / 0.02  # else rounding decides
+
+    best = maximize(fine_slope if ml else parabola_slope, STEP / 2, STEP / 2, (-_REACH, _REACH))
+    return np.inf if ml and best == _REACH else float(start * np.exp(best))

@@ -67,7 +67,7 @@ class Shares(Columns):
         seen = self.size[:, 0] > 0
         size = self.size[seen, 0]
         levels = Totals(size, size, self.totals.total[seen], single_trials=True)
-        return float(fit_levels(Multinomial(), levels, Prior((None,), ml=self.prior.ml)).n0[0])
+        return fit_levels(Multinomial(), levels, Prior((None,), ml=self.prior.ml, repulsion=0.5)).n0
 
     def _logs(self, n0: float) -> Array:
         logs = np.maximum(self.posterior(n0), TINY)

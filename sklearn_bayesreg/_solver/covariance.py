@@ -1,148 +1,100 @@
-"""The inverse Hessian of one channel: preconditioner and posterior covariance in one.
+"""The posterior covariance of one channel, in the form that row variances and draws need."""
 
-It is `R Rᵀ + F Fᵀ`. The sparse `R` describes the large keys given the core, and the tall `F`
-carries the core's doubt to every coefficient. With one large key this is exact. With more, `R`
-is an incomplete factor: exact for nested keys, and close for crossed ones. Wide slopes are
-treated as independent of the rest.
-"""
-
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
+from sklearn.utils import gen_batches
 
-from .._input.patterns import with_data
+from .._input.integers import factorize
 from .._typing import Array, Matrix
-from .cg import conjugate_gradient
-from .design import Blocks
-from .gram import Gram
-
-#: A level hangs on a parent if it passes on more than this share. Never a simple fraction,
-#: so that rounding cannot tip a tie.
-_DOMINANT = 0.6180339
+from .blocks import Block, Design, Grouped
 
 
+@dataclass(frozen=True)
 class Covariance:
-    def __init__(self, blocks: Blocks, gram: Gram, precision: Array, start: Array | None) -> None:
-        """`precision` is the prior's. An earlier `response` as `start` speeds up the work."""
-        self.blocks, self.precision = blocks, precision
-        self.wide_variance = 1 / (gram.wide_diagonal + precision[blocks.intercept + 1 :])
-        self.pivots, self.factor = _incomplete_factor(blocks, gram, precision[: blocks.n_large])
-        core = gram.core + np.diag(precision[blocks.core] + 1e-13 * gram.core.diagonal())
-        # How the large keys' levels move when a core coefficient does.
-        if self.factor is None:
-            self.response, explained = gram.cross / self.pivots[:, None], gram.cross
-        else:
-            start = np.zeros(gram.cross.shape) if start is None else start
-            self.response, residual = self._respond(gram, core.diagonal(), start)
-            explained = gram.cross + residual  # this form is off by the error squared
-        inverse_root = _inverse_root(core - self.response.T @ explained)
-        self.loadings = np.vstack([self.response @ -inverse_root, inverse_root])
+    """`loadings loadingsᵀ + ties tiesᵀ + diag(own)`, with a row for each coefficient."""
 
-    def apply(self, gradient: Array) -> Array:
-        """Multiply a vector by the approximate inverse Hessian."""
-        n_large, end = self.blocks.n_large, self.blocks.intercept + 1
-        result = np.empty(len(gradient))
-        result[:end] = self.loadings @ (gradient[:end] @ self.loadings)
-        result[:n_large] += self._solve_large(gradient[:n_large, None])[:, 0]
-        result[end:] = gradient[end:] * self.wide_variance
+    loadings: Array
+    #: Sparse, and only between levels of keys.
+    ties: Matrix
+    own: Array
+    #: The diagonal.
+    variances: Array
+
+    @classmethod
+    def of(cls, loadings: Array, ties: Matrix, own: Array) -> Self:
+        variances = own + np.einsum("ij,ij->i", loadings, loadings)
+        return cls(loadings, ties, own, variances + (0 if ties is None else ties.power(2).sum(1)))
+
+    def apply(self, vector: Array) -> Array:
+        result = self.loadings @ (vector @ self.loadings) + self.own * vector
+        return result if self.ties is None else result + self.ties @ (vector @ self.ties)
+
+    def row_variances(self, design: Design, minus: Design | None = None) -> Array:
+        """Return the variance of each row's η, or of its difference from another design's."""
+        result = np.empty(design.n_rows)
+        for rows, part in self._batches(design):
+            other = minus and minus.take(rows)
+            loaded = part.apply(self.loadings) - (other.apply(self.loadings) if other else 0)
+            result[rows] = np.einsum("ij,ij->i", loaded, loaded)
+            if self.ties is not None:
+                tied = (_indicators(part) - (_indicators(other) if other else 0)) @ self.ties
+                result[rows] += tied.power(2).sum(1)
+        for number, at in self._independent(design):
+            block, own = design.blocks[number], self.own[at]
+            result += (
+                block.row_squares(own)
+                if minus is None
+                else (block.squared_distances(minus.blocks[number], own))
+            )
         return result
 
-    def variances(self, n_known: int = 0) -> Array:
-        """Return the coefficients' variances, given the values of the core's last `n_known`."""
-        # The core's factor is triangular, so its last columns carry all the doubt about those.
-        loadings = self.loadings[:, : self.loadings.shape[1] - n_known]
-        result = np.einsum("ij,ij->i", loadings, loadings)
-        result[: self.blocks.n_large] += self.large_variance
-        return np.concatenate([result, self.wide_variance])
-
-    @cached_property
-    def large_variance(self) -> Array:
-        if self.factor is None:
-            return 1 / self.pivots
-        return 1 / self.pivots + with_data(self.factor, self.factor.data**2) @ (1 / self.pivots)
-
-    @cached_property
-    def _transposed(self) -> Matrix:
-        return self.factor.T
-
-    def _solve_large(self, target: Array) -> Array:
-        if self.factor is None:
-            return target / self.pivots[:, None]
-        result = (target + self._transposed @ target) / self.pivots[:, None]
-        result += self.factor @ result
-        # Raising one key and lowering another meets only the priors, which the factor misses.
-        starts = [block.start for block in self.blocks.large]
-        variance = 1 / np.add.reduceat(self.precision[: len(target)], starts)[:, None]
-        shifts = np.add.reduceat(target, starts) * variance
-        shifts -= variance * shifts.sum(0) / variance.sum()
-        for block, shift in zip(self.blocks.large, shifts, strict=True):
-            result[block] += shift
+    def draw(self, design: Design, n_samples: int, rng: np.random.Generator) -> Array:
+        """Draw the rows' errors in η jointly, a column a sample."""
+        result = np.empty((design.n_rows, n_samples))
+        shared = rng.standard_normal((self.loadings.shape[1], n_samples))
+        for rows, part in self._batches(design):
+            result[rows] = part.apply(self.loadings) @ shared
+        for number, at in self._independent(design):
+            result += _draw_independent(design.blocks[number], self.own[at], n_samples, rng)
+        if self.ties is not None:
+            result += _draw_sparse(_indicators(design) @ self.ties, n_samples, rng)
         return result
 
-    def _respond(self, gram: Gram, core_diagonal: Array, response: Array) -> tuple[Array, Array]:
-        """Solve the large keys' block, accurately against the little that is left of the core."""
-        precision = self.precision[: self.blocks.n_large, None]
+    def _independent(self, design: Design) -> list[tuple[int, slice]]:
+        return [(number, at) for number, at in enumerate(design.slices) if self.own[at].any()]
 
-        def apply(vectors: Array) -> Array:
-            return gram.apply_large(vectors) + precision * vectors
-
-        residual, last = gram.cross - apply(response), np.inf
-        while True:
-            left = core_diagonal - np.einsum("ij,ij->j", response, gram.cross + residual)
-            left = np.maximum(left, 1e-13 * core_diagonal)
-            if np.all(left > last / 3):
-                return response, residual
-            scale, last = np.sqrt(left), left
-            change, rest, _ = conjugate_gradient(apply, self._solve_large, residual / scale, 1e-5)
-            response, residual = response + change * scale, rest * scale
+    def _batches(self, design: Design) -> Iterator[tuple[slice, Design]]:
+        for rows in gen_batches(design.n_rows, max(2**17 // self.loadings.shape[1], 256)):
+            yield rows, design.take(rows)
 
 
-def _incomplete_factor(blocks: Blocks, gram: Gram, precision: Array) -> tuple[Array, Matrix]:
-    """Return pivots d and U above the diagonal, or None: the inverse is `(I + U) / d (I + U)ᵀ`.
+def _indicators(design: Design) -> Matrix:
+    """Return the design's keys as a sparse matrix, with zeros for its other blocks."""
+    ones = np.ones(design.n_rows)
+    parts = [
+        b.indicators(ones) if isinstance(b, Grouped) else sparse.csr_array((b.n_rows, b.width))
+        for b in design.blocks
+    ]
+    return sparse.hstack(parts, format="csr")
 
-    Eliminating a key takes information from the later ones. Each later level keeps the least
-    that any one earlier key leaves it, and passes on only that share. Unlike incomplete
-    Cholesky, this cannot turn a pivot negative.
-    """
-    if len(blocks.large) < 2:
-        return gram.diagonal + precision, None
-    links, lengths = gram.links, np.diff(gram.links.indptr)
-    information, shares = gram.diagonal.copy(), []
-    for block in blocks.large[:-1]:
-        entries = slice(links.indptr[block.start], links.indptr[block.stop])
-        own, later = information[block], information[block.stop :]
-        held = own / np.maximum(gram.diagonal[block], 1e-300)
-        shares.append(np.repeat(-held / (own + precision[block]), lengths[block]))
-        shares[-1] *= links.data[entries]
-        kept = 1 + shares[-1]
-        kept *= links.data[entries]
-        starts = links.indptr[block.start : block.stop + 1] - entries.start
-        left = held @ sparse.csr_array(
-            (kept, links.indices[entries], starts), (len(own), len(lengths))
+
+def _draw_independent(
+    block: Block, variances: Array, n_samples: int, rng: np.random.Generator
+) -> Array:
+    if not isinstance(block, Grouped):
+        return block.apply(
+            variances[:, None] ** 0.5 * rng.standard_normal((block.width, n_samples))
         )
-        np.minimum(later, left[block.stop :], out=later)
-    pivots = information + precision
-    factor = path = with_data(links, shares[0] if len(shares) == 1 else np.concatenate(shares))
-    if len(blocks.large) > 2:
-        # Longer paths are followed only up to parents, which keeps the factor as sparse as X.
-        is_parent = -path.data > np.repeat(_DOMINANT * information / pivots, lengths)
-        is_parent[: links.indptr[blocks.large[0].stop]] = False  # no path leads to the first key
-        parents = with_data(links, path.data * is_parent).copy()
-        parents.eliminate_zeros()
-        while parents.nnz and (path := path @ parents).nnz:
-            factor = factor + path
-    return pivots, factor
+    return _draw_sparse(block.indicators(block.apply(variances) ** 0.5), n_samples, rng)
 
 
-def _inverse_root(matrix: Array) -> Array:
-    """Return upper triangular F with `F Fᵀ` the inverse, lifting what rounding made singular."""
-    lift = 1e-12 * np.abs(matrix.diagonal()) + 1e-300
-    while True:
-        root, failed = lapack.dpotrf(matrix)
-        if not failed:
-            return lapack.dtrtri(root)[0]
-        if not np.isfinite(matrix).all():
-            raise ValueError("The fit overflowed: rescale y, the weights or the exposure.")
-        matrix, lift = matrix + np.diag(lift), lift * 100
+def _draw_sparse(loadings: Matrix, n_samples: int, rng: np.random.Generator) -> Array:
+    """Skip empty columns, so that a draw costs what the rows touch, not what the model holds."""
+    used, indices = factorize(loadings.indices)
+    parts = loadings.data, indices, loadings.indptr
+    noise = rng.standard_normal((len(used), n_samples))
+    return sparse.csr_array(parts, (loadings.shape[0], len(used))) @ noise

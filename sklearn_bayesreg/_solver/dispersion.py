@@ -4,14 +4,16 @@ Pearson's χ² divides by fitted means, and a small level's mean follows its own
 plainly, χ² then understates the dispersion, and noise passes for differences between levels.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from sklearn.utils import gen_batches
 
 from .._input.totals import Totals
 from .._typing import Array
 from ..families._regression import RegressionFamily
-from .objective import Objective
-from .point import Point
+from .criterion import replication
+from .newton import Point
 
 #: Rows that expect less than this share of an outcome's pooled rate count less toward the
 #: dispersion. One event where almost none is expected has a χ² without bound.
@@ -26,7 +28,8 @@ def within_dispersion(family: RegressionFamily, totals: Totals) -> float:
     Both are divided by the variance at a shrunken mean, which a group's own counts move little.
     """
     degrees = np.maximum(totals.rows - 1, 0)
-    if totals.scatter is None or not totals.scatter.any() or degrees.sum() <= 1e-6:
+    trust = replication(totals.rows)
+    if totals.scatter is None or not totals.scatter.any() or not trust:
         return 1.0
     means = totals.means()
     shrunk = _credible_means(family, totals, means, totals.scatter.sum(0), degrees.sum())
@@ -34,7 +37,7 @@ def within_dispersion(family: RegressionFamily, totals: Totals) -> float:
     observed = family.pearson(totals.scatter, shrunk)
     if family.has_trials:  # p (1 − p) at a raw share falls short by that share's own variance
         expected += (observed / totals.size).sum()
-    return max(float(observed.sum() / expected), 1.0) if expected > 1e-6 else 1.0
+    return 1 + trust * max(float(observed.sum() / expected) - 1, 0.0) if expected > 1e-6 else 1.0
 
 
 def _credible_means(
@@ -65,7 +68,7 @@ def chi_square(point: Point, pooled_mean: Array) -> float:
     family, totals, summed, counted = point.family, point.totals, 0.0, 0.0
     rare = _RARE * family.outcomes(family.interior(pooled_mean))
     for rows in gen_batches(len(totals), 2**16):  # spares several arrays as long as the data
-        squares = np.square(point.residuals[rows]) / totals.size[rows, None]
+        squares = np.square(point.excess(rows)) / totals.size[rows, None]
         if totals.scatter is not None:
             squares += totals.scatter[rows]
         if family.quadratic:
@@ -78,26 +81,22 @@ def chi_square(point: Point, pooled_mean: Array) -> float:
     return float(summed if family.quadratic else summed * totals.rows.sum() / counted)
 
 
-def allow_for_small_levels(objective: Objective, plain: float) -> float:
+def allow_for_small_levels(
+    family: RegressionFamily, plain: float, keys: Sequence[tuple[Array, Array, Array, Array]]
+) -> float:
     """Return the dispersion φ at which χ² over its degrees of freedom is expected to be `plain`.
 
-    To first order a level shows `φ / (1 + (φ − 1) × blur)`. Blur is its effect's variance, times
-    the squared slope of the family's variance, times one plus the prior's weight in the level.
-    Each key is taken to hide its own share.
+    Each key gives its levels' rows, own means, information and prior precision. To first order a
+    level shows `φ / (1 + (φ − 1) × blur)`. Blur is its effect's variance, times the squared slope
+    of the family's variance, times one plus the prior's weight in the level.
     """
-    design, point, totals = objective.design, objective.point, objective.totals
-    if objective.family.quadratic or design.one_hot is None or plain <= 1:
-        return plain
-    blocks = design.blocks
-    prior = (objective.n0 * point.penalty_curvature())[: blocks.n_levels]
-    data = [point.weights(channel) @ design.one_hot for channel in range(totals.channels)]
-    precision = prior + np.column_stack(data)
-    skew = np.square(objective.family.variance_slope(point.raised[: blocks.n_levels]))
-    blur = (skew / precision * (1 + prior / precision)).mean(1)
-    shares = design.one_hot.T @ np.ascontiguousarray(totals.rows) / totals.rows.sum()
+    blurs = []
+    for rows, mean, information, prior in keys:
+        precision = information + prior
+        skew = np.square(family.variance_slope(mean))
+        blurs.append((rows / rows.sum(), (skew / precision * (1 + prior / precision)).mean(1)))
     dispersion, last = plain, 0.0
     while dispersion > last * (1 + 1e-4):
-        shown = shares / (1 + (dispersion - 1) * blur)
-        hidden = 1 / np.prod([shown[block].sum() for block in blocks.keys])
-        dispersion, last = plain * min(float(hidden), _MAX_CORRECTION), dispersion
+        shown = np.prod([shares @ (1 / (1 + (dispersion - 1) * blur)) for shares, blur in blurs])
+        dispersion, last = plain * min(1 / float(shown), _MAX_CORRECTION), dispersion
     return dispersion

@@ -1,22 +1,22 @@
 """The posterior of a one-key model: a conjugate distribution for each level."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._input.integers import distinct_rows, factorize
-from .._input.totals import Totals
 from .._typing import Array
+from ..regularizer import shrinkage
+from .blocks import Design, Grouped
 from .distributions import exceeds_independent
-from .posterior import Posterior, Rows
-from .prior import shrinkage
+from .posterior import Posterior
 
 
 @dataclass
 class LevelPosterior(Posterior):
-    """Exact for a given prior. Doubt about a learned one lowers each level's strength."""
+    """Exact for a given prior. Uncertainty about a learned one lowers each level's strength."""
 
+    n0: float
     #: Both have a last entry for unseen keys.
     means: Array
     size: Array
@@ -24,22 +24,22 @@ class LevelPosterior(Posterior):
     #: The variance of a learned prior mean, in units of one observation's.
     mean_variance: float
     #: The relative variance of a learned noise variance, which widens as Student's t does.
-    noise_doubt: float
+    dispersion_variance: float
     #: Stands in at n0 = 0, where an unseen key's prior is improper.
     unseen_strength: float
     #: False where the model has no key and its one level is the intercept.
     keyed: bool = True
 
-    def mean(self, rows: Rows) -> Array:
+    def mean(self, rows: Design) -> Array:
         return self.means.take(self._levels(rows), axis=0)
 
-    def strength(self, rows: Rows, mean: Array) -> Array:
+    def strength(self, rows: Design, mean: Array) -> Array:
         levels = self._levels(rows)
         if len(levels) > len(self.size):
             return self._strength(np.arange(len(self.size))).take(levels, axis=0)
         return self._strength(levels)
 
-    def sample(self, rows: Rows, n_samples: int, rng: np.random.Generator) -> Array:
+    def sample(self, rows: Design, n_samples: int, rng: np.random.Generator) -> Array:
         family = self.family
         levels, inverse = factorize(self._levels(rows))
         levels = np.maximum(levels, -1)
@@ -47,20 +47,20 @@ class LevelPosterior(Posterior):
             self.means[levels], self._strength(levels, shared=False), n_samples, rng
         )
         if self.mean_variance:
-            doubt = np.full((1, 1), 1 / self.mean_variance)
+            strength = np.full((1, 1), 1 / self.mean_variance)
             centre = family.interior(self.prior_mean[None])
-            moved = family.interior(family.draw(centre, doubt, n_samples, rng))
+            moved = family.interior(family.draw(centre, strength, n_samples, rng))
             # A level follows the prior mean as far as its estimate rests on it.
             ratio = family.variance(centre) / family.variance(family.interior(self.means[levels]))
-            follow = np.minimum(shrinkage(self.size[levels], self.n0[0])[:, None] * ratio, 1)
-            shift = follow * (family.natural(moved) - family.natural(centre))
-            draws = family.inverse_link(family.natural(family.interior(draws)) + shift)
+            follow = np.minimum(shrinkage(self.size[levels], self.n0)[:, None] * ratio, 1)
+            shift = follow * (family.link(moved) - family.link(centre))
+            draws = family.inverse_link(family.link(family.interior(draws)) + shift)
         return draws.take(inverse, axis=1)
 
-    def prob_greater(self, first: Rows, second: Rows) -> Array:
+    def prob_greater(self, first: Design, second: Design) -> Array:
         a, b = self._levels(first), self._levels(second)
         pairs, inverse = distinct_rows(a, b)
-        # Doubt about the prior mean moves both levels together, so it is left out.
+        # Uncertainty about the prior mean moves both levels together, so it is left out.
         sides = [
             (self.means[levels], self._strength(levels, shared=False))
             for levels in (np.maximum(a[pairs], -1), np.maximum(b[pairs], -1))
@@ -69,27 +69,29 @@ class LevelPosterior(Posterior):
         chance[a[pairs] == b[pairs]] = 0.5
         return chance.take(inverse, axis=0)
 
-    def level_estimates(self, term: int, by_level: Sequence[Totals]) -> tuple[Array, Array, Array]:
-        levels = np.arange(len(self.size) - 1)
-        return self.means[:-1], self._strength(levels), shrinkage(self.size[:-1], self.n0[0])
+    def level_strength(self, rows: Design, mean: Array, shares: Array) -> Array:
+        return self.strength(rows, mean)
 
-    def own_mean(self, term: int, level: int) -> Array:
-        return self.means[level]
+    def effects(self, block: int) -> Array:
+        link = self.family.link
+        return link(self.family.interior(self.means[:-1])) - link(self.prior_mean)
 
-    def intercept(self) -> Array:
+    def prior_weights(self, block: int) -> Array:
+        return shrinkage(self.size[:-1], self.n0)
+
+    def baseline(self) -> Array:
         mean = self.prior_mean if self.keyed else self.means[0]
-        return self.family.identify(self.family.natural(self.family.interior(mean)))
+        return self.family.identify(self.family.link(self.family.interior(mean)))
 
-    def penalties(self) -> Array:
-        family = self.family
-        effects = family.natural(family.interior(self.means)) - family.natural(self.prior_mean)
-        return family.divergence(self.prior_mean, effects).sum(keepdims=True)
+    def penalty(self, block: int) -> float:
+        return float(self.family.divergence(self.prior_mean, self.effects(block)).sum())
 
-    def _levels(self, rows: Rows) -> Array:
-        return rows.levels[0] if self.keyed else np.zeros(rows.n_rows, dtype=np.intp)
+    def _levels(self, rows: Design) -> Array:
+        key = rows.blocks[0]
+        return key.codes if isinstance(key, Grouped) else np.zeros(rows.n_rows, dtype=np.intp)
 
     def _strength(self, levels: Array, shared: bool = True) -> Array:
-        family, n0, size, mean = self.family, self.n0[0], self.size[levels], self.means[levels]
+        family, n0, size, mean = self.family, self.n0, self.size[levels], self.means[levels]
         weight = shrinkage(size, n0)
         # Averaged over its posterior, the prior's variance 1 / n0 exceeds that at the mode.
         amount = size + min(n0, 1e300) / (1 + self.log_n0_variance)
@@ -99,4 +101,4 @@ class LevelPosterior(Posterior):
         if shared:
             squares += self.mean_variance * weight[:, None] ** 2 * family.variance(self.prior_mean)
         variance += family.pearson(squares, mean) / family.free_parameters(mean.shape[1])
-        return 1 / np.maximum(variance * (1 + self.noise_doubt), 1e-300)[:, None]
+        return 1 / np.maximum(variance * (1 + self.dispersion_variance), 1e-300)[:, None]

@@ -1,4 +1,4 @@
-"""What is given about the prior, and the rules that every way of learning the rest shares."""
+"""What is given about the prior, and what the pooled data suggest for the rest."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from .._input.totals import Totals
 from .._typing import Array
-from ..families._regression import RegressionFamily
+from ..families._regression import EPSILON, RegressionFamily
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,11 @@ class Prior:
     #: One a channel. The closed form also takes a row for each level.
     mean: Array | None = None
     dispersion: float | None = None
-    #: Plain marginal likelihood: no hyperprior, and the prior mean is not integrated out.
+    #: Plain marginal likelihood: no hyperprior, and unpenalised terms are not integrated out.
     ml: bool = False
-    #: How hard the hyperprior keeps n0 off zero; 1 would make the shrinkage factor uniform,
-    #: which shrinks keys of two or three levels too hard.
-    repulsion: float = 0.5
-    #: The intercept is unpenalised even with a given mean, and slopes use `family.slope_anchor`.
+    #: For estimators that report no effects: the hyperprior's exponent, as in `Hyperprior`.
+    repulsion: float | None = None
+    #: The intercept is unpenalised even with a given mean.
     free_intercept: bool = False
 
     def differences(self, other: "Prior") -> dict[str, tuple[Any, Any]]:
@@ -35,19 +34,6 @@ class Prior:
             "dispersion": (self.dispersion, other.dispersion),
         }
 
-    def hyperprior(self, n0: Array | float, centre: Array | float) -> tuple[Array, Array]:
-        """Return the slope and curvature, in log n0, of `repulsion × log B + log(1 − B)`.
-
-        `B = n0 / (n0 + centre)` is the shrinkage factor of a typical level.
-        """
-        shrinkage = np.asarray(n0 / (n0 + centre))
-        low, high = (0.0, 0.0) if self.ml else (self.repulsion, 1.0)
-        return low - (low + high) * shrinkage, (low + high) * shrinkage * (1 - shrinkage)
-
-
-#: The variance of log n0 under the hyperprior alone, and so the most that is ever reported.
-MAX_LOG_N0_VARIANCE = 2.0
-
 
 class Pooled:
     """All the data as one group: the scale of things, and the defaults when little is known."""
@@ -56,65 +42,53 @@ class Pooled:
         self.rows, self.size = float(totals.rows.sum()), float(totals.size.sum())
         total = np.einsum("ik->k", totals.total)
         self.mean = total / self.size
-        self.has_every_outcome = family.fallback_mean(self.size, total, one_group=False) is None
+        counts = family.outcomes(total, self.size)
+        least = 4 * EPSILON * self.size * family.has_trials
+        self.has_every_outcome = family.quadratic or counts.min() > least
         #: The prior mean less the origin, if it is not to be learned.
-        self.fixed_mean = (
-            family.fallback_mean(self.size, total, one_group)
-            if prior.mean is None
-            else prior.mean - totals.origin
-        )
+        self.fixed_mean = None
+        if prior.mean is not None:
+            self.fixed_mean = prior.mean - totals.origin
+        elif one_group and family.has_trials:
+            self.fixed_mean = np.full(total.shape, 1 / counts.size)
+        elif not self.has_every_outcome:
+            self.fixed_mean = (total + 0.5) / (self.size + family.has_trials * counts.size / 2)
         self.start = self.mean if self.fixed_mean is None else self.fixed_mean
+        self.weak = weak_n0(family, self.start)
         #: The dispersion of a model with no terms: for the Gaussian, the variance of y.
-        self.variance = 1.0
-        self.floor = 1.0
-        self.constant = family.variance(self.mean).max() <= 1e-15 * family.has_trials
+        self.variance = self.least_dispersion = 1.0
+        constant = family.variance(self.mean).max() <= 4 * EPSILON * family.has_trials
         if family.quadratic:
             squares = totals.size @ (totals.means()[:, 0] - self.mean[0]) ** 2
             squares += 0.0 if totals.scatter is None else totals.scatter.sum()
             magnitude = (self.mean[0] + totals.origin) ** 2
-            self.constant = squares <= 1e-31 * magnitude * self.size
+            constant = squares <= 2 * EPSILON**2 * magnitude * self.size
             self.variance = squares / (self.rows - 1 if self.rows >= 2 else self.rows)
-            if self.constant:
-                self.variance = 1e-12 * magnitude or 1e-12
-            self.floor = 1e-12 * self.variance
-        #: The scale of the log-likelihood, for tolerances.
-        self.information = self.size * self.variance * family.variance(self.start).max()
+            if constant:
+                self.variance = _RESOLUTION * magnitude or _RESOLUTION
+            self.least_dispersion = _RESOLUTION * self.variance
+        #: Whether y can say anything about the spread of effects.
+        self.informative = not constant or prior.mean is not None
+        #: The scale of the loss, for tolerances.
+        self.information = self.size * self.variance * family.information(self.start).max()
 
-    def noise(self, squares: float, degrees: float) -> float:
-        """Return a dispersion from Pearson's χ²; the pooled one if there is nothing to go on."""
-        return max(squares / degrees, self.floor) if degrees > 1e-6 * self.rows else self.variance
-
-
-def identifies_n0(family: RegressionFamily, prior: Prior, rows: Array, size: Array) -> bool:
-    """Return whether levels like these can tell the spread between them from noise."""
-    if family.has_trials:
-        return len(size) > 1 and size.max() > 1 + 1e-9
-    needs_repeats = family.quadratic and prior.dispersion is None
-    return len(size) > 1 and (not needs_repeats or rows.sum() > len(rows) + 1e-6)
+    def dispersion(self, squares: float, degrees: float) -> float:
+        """Return Pearson's χ² over its degrees; the pooled value if there is nothing to go on."""
+        if degrees <= 1e-6 * self.rows:
+            return self.variance
+        return max(squares / degrees, self.least_dispersion)
 
 
-def evidence_slope(
-    family: RegressionFamily,
-    n0: float,
-    prior_mean: Array,
-    effect: Array,
-    mean: Array,
-    strength: Array,
-) -> Array:
-    """Return each level's share of the slope, in log n0, of the log marginal likelihood.
+#: The least share of the variance of y that can be told from rounding.
+_RESOLUTION = 1e-12
 
-    That is `n0 × (E[D] under the prior − E[D] under the posterior)`, for a conjugate posterior
-    with this mean and strength. Both strengths are already divided by the dispersion.
+
+def weak_n0(family: RegressionFamily, mean: Array) -> float:
+    """Return the n0 of a prior that says little: one unit of information about η.
+
+    For classes it is one trial each, or enough to expect one outcome other than the commonest.
     """
-    prior_mean = np.atleast_2d(prior_mean)
-    before = family.spread(prior_mean, prior_mean, np.full((1, 1), n0))
-    after = family.spread(prior_mean, mean, strength) + family.divergence(prior_mean, effect)
-    return n0 * (before - after)
-
-
-def shrinkage(size: Array, n0: float) -> Array:
-    """Return `n0 / (n0 + size)`, the weight of the prior, for any n0 from 0 to inf."""
-    if n0 == 0:
-        return (size == 0).astype(float)
-    with np.errstate(over="ignore"):
-        return 1 / (1 + size / n0)
+    if not family.has_trials:
+        return float(1 / family.information(mean).mean())
+    shares = family.outcomes(mean)
+    return max(shares.shape[-1], 1 / (1 - shares.max(-1).mean()))

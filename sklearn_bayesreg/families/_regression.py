@@ -25,51 +25,66 @@ class Forecast(Protocol):
 
 
 class RegressionFamily(Family):
-    """A family with a canonical-link model and a conjugate posterior in closed form.
+    """A family with a link, for models of several terms, and a conjugate posterior for one key.
 
     Arrays here have a row for each observation or level, and a column for each channel: the
     multinomial has one channel a class and the others have one. A conjugate distribution is
     given by its `mean` and its `strength`, the pseudo-observations over the dispersion.
+
+    The link is canonical unless a family overrides `link` and `natural_slope`.
     """
 
     #: The loss is quadratic: y has free units and origin, and the dispersion is a variance.
     quadratic: ClassVar[bool] = False
-    #: An observation is one of a fixed number of trials.
-    has_trials: ClassVar[bool] = False
-    #: How far a learned η0 may stray from the pooled mean's before the slopes' prior stays behind.
-    anchor_reach: ClassVar[float] = 3.0
+
+    def link(self, mean: Array) -> Array:
+        """Return η."""
+        return self.natural(mean)
 
     @abstractmethod
     def inverse_link(self, eta: Array) -> Array:
-        """Return the mean, `A'(η)`."""
+        """Return the mean."""
+
+    def natural_slope(self, mean: Array) -> Array | None:
+        """Return the natural parameter's derivative in η, or None for the canonical link."""
+        return None
 
     @abstractmethod
     def variance(self, mean: Array) -> Array:
-        """Return the variance of one observation in each channel, the diagonal of `A''`."""
+        """Return the variance of one observation in each channel."""
 
     def variance_slope(self, mean: Array) -> Array | float:
         """Return the derivative of `variance` in each channel's mean."""
         return 0.0
 
-    def apply_hessian(self, mean: Array, direction: Array) -> Array:
-        """Return `A''` times a direction."""
-        return self.variance(mean) * direction
+    def link_loss(self, eta: Array, size: Array, total: Array) -> float:
+        """Return the rows' negative log-likelihood, up to a constant."""
+        if self.natural_slope(eta[:0]) is not None:
+            eta = self.natural(self.inverse_link(eta))
+        partition = self.log_partition(eta).reshape(len(eta))
+        return float(np.einsum("i,i", size, partition) - np.vdot(eta, total))
 
-    def summed_hessian(self, mean: Array, size: Array) -> Array:
-        """Return `Σ size × A''` over the rows, as a square matrix of channels."""
-        return np.diag(size @ self.variance(mean))
+    def gradient(self, mean: Array, excess: Array) -> Array:
+        """Return the loss's derivative in η, where the fit expects `excess` more than it saw."""
+        slope = self.natural_slope(mean)
+        return excess if slope is None else excess * slope
+
+    def information(self, mean: Array) -> Array:
+        """Return one observation's Fisher information about η in each channel."""
+        slope = self.natural_slope(mean)
+        return self.variance(mean) if slope is None else self.variance(mean) * slope**2
+
+    def apply_information(self, mean: Array, direction: Array) -> Array:
+        """Multiply by the information matrix, whose diagonal is `information`."""
+        return self.information(mean) * direction
 
     def channel_link(self, mean: Array) -> Array:
         """Return the link of each channel taken alone: for a class, its odds against the rest."""
-        return self.natural(mean)
+        return self.link(mean)
 
     def own_share(self, mean: Array) -> Array | float:
         """Return how much of the variance of `channel_link` is that of the channel's own η."""
         return 1.0
-
-    def slope_anchor(self, pooled_link: Array) -> Array:
-        """Return where the slopes' prior stays once η0 is out of reach."""
-        return pooled_link
 
     def identify(self, eta: Array) -> Array:
         """Remove any part of η that does not move the mean."""
@@ -81,37 +96,26 @@ class RegressionFamily(Family):
 
     def free_parameters(self, channels: int) -> int:
         """Return the dimension of the mean."""
-        return channels
+        return channels - self.vector
 
     def interior(self, mean: Array) -> Array:
         """Undo rounding onto the edge of the domain."""
-        return mean
+        low, high = self.bounds
+        return mean if self.quadratic else np.clip(mean, low + 1e-100, high * (1 - EPSILON))
 
     @abstractmethod
     def divergence(self, mean: Array, effect: Array) -> Array:
-        """Return `D(u) = A(η + u) − A(η) − mean·u` for each row, accurately for small u."""
+        """Return `D`, what data of this mean lose when η moves by `effect`; exact when small."""
 
     @abstractmethod
     def spread(self, prior_mean: Array, mean: Array, strength: Array) -> Array:
         """Return `E[D] − D(mean)` for each row under a conjugate distribution."""
 
-    @abstractmethod
-    def weak_strength(self, mean: Array) -> float:
-        """Return the n0 of a prior that says little."""
-
-    def least_shared_n0(self, size: Array, total: Array) -> float:
-        """Return the least n0 that "auto" gives a key with these levels beside other terms."""
-        return 0.0
-
-    @abstractmethod
-    def fallback_mean(self, size: float, total: Array, one_group: bool) -> Array | None:
-        """Return a default prior mean if pooled data like these cannot identify one."""
-
-    @abstractmethod
     def likelier_mean(
         self, mean: Array, n0: float, size: Array, total: Array, repeats: Array
     ) -> Array:
-        """Take a fixed-point step toward the prior mean of highest marginal likelihood."""
+        """Step toward the prior mean of highest marginal likelihood; by default, stay."""
+        return mean
 
     @abstractmethod
     def conjugate(self, mean: Array, strength: Array) -> tuple[Any, tuple[Array, ...]]:
@@ -129,12 +133,6 @@ class RegressionFamily(Family):
             return (squares / variance)[:, 0]
         return np.divide(squares, variance, out=np.zeros(squares.shape), where=variance > 0)[:, 0]
 
-    def split(
-        self, rows: Array, size: Array, total: Array, dispersion: float
-    ) -> tuple[Array | slice, Array, Array, Array]:
-        """Split groups into runs of equal, independent rows: their group, rows, size and total."""
-        return slice(None), rows, size, total
-
     @abstractmethod
     def observed_loss(self, forecast: Forecast, size: Array, total: Array) -> Array:
         """Return the full negative log-likelihood of each observed row."""
@@ -148,7 +146,7 @@ class RegressionFamily(Family):
         raise NotImplementedError
 
     def predictive_variance(self, forecast: Forecast, size: Array) -> Array:
-        """Return the variance of a new observation: noise plus doubt about the mean."""
+        """Return the variance of a new observation: noise plus uncertainty about the mean."""
         variance = self.variance(forecast.mean)[:, 0]
         return size * variance * (forecast.dispersion + size / forecast.strength[:, 0])
 

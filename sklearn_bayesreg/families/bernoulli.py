@@ -21,7 +21,7 @@ class Bernoulli(TrialsFamily):
         return logit(theta)
 
     def log_partition(self, eta: Array) -> Array:
-        return np.logaddexp(0, eta)
+        return np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))  # `logaddexp` is much slower
 
     def linear_loss(self, theta: Array, size: Array | float, total: Array) -> Array:
         return -xlogy(total, theta) - xlog1py(size - total, -theta)

@@ -47,18 +47,6 @@ class Gaussian(RegressionFamily):
     def spread(self, prior_mean: Array, mean: Array, strength: Array) -> Array:
         return 0.5 / strength[..., 0]
 
-    def weak_strength(self, mean: Array) -> float:
-        return 1.0
-
-    def fallback_mean(self, size: float, total: Array, one_group: bool) -> Array | None:
-        return None
-
-    def likelier_mean(
-        self, mean: Array, n0: float, size: Array, total: Array, repeats: Array
-    ) -> Array:
-        weights = repeats / (size + n0)
-        return weights @ total / (weights @ size)
-
     def conjugate(self, mean: Array, strength: Array) -> tuple[Any, tuple[Array, ...]]:
         return stats.norm, (mean, strength**-0.5)
 

@@ -19,13 +19,14 @@ class Multinomial(TrialsFamily):
 
     name = "multinomial"
     vector = True
-    anchor_reach = 1.0  # one n0 cannot make up for classes that drift apart
 
     def natural(self, theta: Array) -> Array:
         return np.log(theta)
 
     def log_partition(self, eta: Array) -> Array:
-        return logsumexp(eta, axis=-1)
+        if max(eta.max(), -eta.min()) > MAX_EXPONENT:
+            return logsumexp(eta, axis=-1)
+        return np.log(row_sums(np.exp(eta)))  # several times quicker
 
     def size(self, z: Array) -> Array:
         return z.sum(-1)
@@ -64,24 +65,14 @@ class Multinomial(TrialsFamily):
         odds /= row_sums(odds)[..., None]
         return odds
 
-    def apply_hessian(self, mean: Array, direction: Array) -> Array:
+    def apply_information(self, mean: Array, direction: Array) -> Array:
         return mean * (direction - np.einsum("...k,...k->...", mean, direction)[..., None])
-
-    def summed_hessian(self, mean: Array, size: Array) -> Array:
-        return np.diag(size @ mean) - mean.T @ (mean * size[:, None])
 
     def own_share(self, mean: Array) -> Array:
         return 1 - mean
 
-    def slope_anchor(self, pooled_link: Array) -> Array:
-        """Equal shares: at the pooled ones a rare class's slopes would go almost unpenalised."""
-        return np.zeros(pooled_link.shape)
-
     def identify(self, eta: Array) -> Array:
         return eta - row_sums(eta)[..., None] / eta.shape[-1]
-
-    def free_parameters(self, channels: int) -> int:
-        return channels - 1
 
     def divergence(self, mean: Array, effect: Array) -> Array:
         centred = np.minimum(effect - row_sums(mean * effect)[..., None], MAX_EXPONENT)

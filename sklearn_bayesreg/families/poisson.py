@@ -52,21 +52,11 @@ class Poisson(RegressionFamily):
     def variance_slope(self, mean: Array) -> float:
         return 1.0
 
-    def interior(self, mean: Array) -> Array:
-        return np.maximum(mean, 1e-100)
-
     def divergence(self, mean: Array, effect: Array) -> Array:
         return (mean * (np.expm1(np.minimum(effect, MAX_EXPONENT)) - effect))[..., 0]
 
     def spread(self, prior_mean: Array, mean: Array, strength: Array) -> Array:
         return (prior_mean * log_minus_digamma(strength * mean))[..., 0]
-
-    def weak_strength(self, mean: Array) -> float:
-        """The exposure in which one event is expected."""
-        return 1 / mean.mean()
-
-    def fallback_mean(self, size: float, total: Array, one_group: bool) -> Array | None:
-        return None if total[0] > 0 else np.array([0.5 / (size or 1.0)])
 
     def likelier_mean(
         self, mean: Array, n0: float, size: Array, total: Array, repeats: Array

@@ -7,7 +7,9 @@ from sklearn.pipeline import Pipeline
 from .._base.stateful import StatefulEstimator
 from ..families import Family
 from ._kinds import UnstorableError
-from ._schema import STATES
+from ._migrations import MIGRATIONS
+from ._records import map_records
+from ._schema import STATES, construct
 from ._settings import apply_settings, read_output, read_requests
 from ._tree import Reader, Writer
 
@@ -35,9 +37,12 @@ def describe(estimator: Any, writer: Writer) -> dict[str, Any]:
     }
 
 
-def rebuild(document: dict[str, Any], reader: Reader) -> Any:
-    """Return the estimator that `describe` described."""
+def rebuild(document: dict[str, Any], reader: Reader, version: int) -> Any:
+    """Return the estimator that `describe` described: decode, migrate, and then construct."""
     contents = {name: reader.decode(node) for name, node in document.items()}
+    for migration in MIGRATIONS[version - 1 :]:
+        contents = map_records(migration, contents)
+    contents = map_records(construct, contents)
     estimator, names = contents["estimator"], contents["feature_names"]
     if type(contents["state"]) is not STATES.get(type(estimator)):
         raise ValueError("it does not hold an estimator and that estimator's fitted state")

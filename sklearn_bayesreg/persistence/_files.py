@@ -100,7 +100,7 @@ def load(path: str | os.PathLike[str]) -> Any:
                 f"{VERSION}. Upgrade {FORMAT} to load it."
             )
         with _refusing(f"{path} is damaged"):
-            return rebuild(archive.json(_MODEL), Reader(archive))
+            return rebuild(archive.json(_MODEL), Reader(archive), version)
 
 
 def _version(archive: Archive) -> int:

@@ -1,11 +1,12 @@
 """The names that a file uses, and the classes and attributes that they stand for.
 
-Users hold files with these names, so a name on the left never changes. To rename a class or an
-attribute, change only the right. To add or drop a field, raise `VERSION`, make `load` convert the
-earlier record, and add files of the new version to tests/saved beside the old ones.
+Users hold files with these names. To rename a class or an attribute, change only the right. To
+change a record, raise `VERSION`, add a migration, and add files of the new version to tests/saved
+beside the old ones.
 """
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from sklearn import model_selection as splitters
@@ -21,7 +22,7 @@ from .._input.scaling import Scaling
 from .._input.stream import Stream
 from .._input.totals import Totals
 from .._models.classifiers import ConjugateBernoulli, ConjugateMultinomial
-from .._models.model import Model, Solution
+from .._models.model import Model
 from .._models.regressors import ConjugateGaussian, ConjugatePoisson
 from .._naive_bayes.density import ConjugateDensity
 from .._naive_bayes.estimator import ConjugateNB
@@ -31,15 +32,18 @@ from .._naive_bayes.row_sample import RowSample
 from .._naive_bayes.state import ColumnModel, ColumnSettings
 from .._naive_bayes.totals import ColumnTotals
 from .._naive_bayes.values import Values
-from .._solver.design import Blocks
-from .._solver.doubt import Doubt
+from .._solver.covariance import Covariance
 from .._solver.level_posterior import LevelPosterior
-from .._solver.mixed_posterior import MixedPosterior
+from .._solver.normal_posterior import NormalPosterior
 from .._solver.prior import Prior
 from ..regularizer import ConjugateRegularizer
+from ..terms.base import Fitted
+from ..terms.key import KeyBasis
+from ..terms.slopes import Slopes
+from ._records import Saved
 
 FORMAT = "sklearn_bayesreg"
-VERSION = 1
+VERSION = 2
 
 
 class Record:
@@ -76,7 +80,7 @@ def _folds(repeated: Any) -> int:
 
 
 _MODEL = "n0 prior_mean categorical_features dispersion verbose"
-_POSTERIOR = "family n0 prior_mean dispersion"
+_POSTERIOR = "family prior_mean dispersion"
 _FOLDS = "n_splits shuffle random_state"
 _REPEATS = "n_splits n_repeats random_state"
 _SHUFFLES = "n_splits test_size train_size random_state"
@@ -99,7 +103,7 @@ RECORDS = {
     "poisson": Record(families.Poisson),
     "gaussian": Record(families.Gaussian),
     "gaussian_mean_variance": Record(families.GaussianMeanVariance),
-    "regularizer": Record(ConjugateRegularizer, "n0 mean variance free_intercept"),
+    "regularizer": Record(ConjugateRegularizer, "n0 mean variance free_intercept column_n0"),
     "prior": Record(Prior, "n0 mean dispersion ml repulsion free_intercept"),
     # Keys and their statistics
     "layout": Record(Layout, "terms numeric exposure"),
@@ -112,19 +116,22 @@ RECORDS = {
     "model": Record(
         Model, "family layout prior regularizer classes stream solution=solved verbose"
     ),
-    "solution": Record(Solution, "vocabularies levels by_level posterior n0"),
+    "solution": Record(Fitted, "vocabularies terms n0 active posterior column_n0"),
+    "key_term": Record(KeyBasis, "name columns levels totals parents"),
+    "slopes_term": Record(Slopes, "name columns scaling learned"),
+    "scaling": Record(Scaling, "centre inverse_range"),
     "one_key_posterior": Record(
         LevelPosterior,
-        f"{_POSTERIOR} means size log_n0_variance mean_variance noise_doubt unseen_strength keyed",
+        f"{_POSTERIOR} n0 means size log_n0_variance mean_variance dispersion_variance "
+        "unseen_strength keyed",
     ),
-    "several_terms_posterior": Record(
-        MixedPosterior,
-        f"{_POSTERIOR} blocks scaling baseline effects slopes parents covariances=doubts "
-        "unseen_variance prior_weights term_penalties free_intercept",
+    "normal_posterior": Record(
+        NormalPosterior,
+        f"{_POSTERIOR} slices coefficients credibility covariances=uncertainty unseen_variance "
+        "penalties free_intercept",
+        uncertainty=attrgetter("covariances"),
     ),
-    "blocks": Record(Blocks, "keys large slopes intercept wide"),
-    "scaling": Record(Scaling, "centre inverse_range"),
-    "covariance": Record(Doubt, "loadings ties own wide_scale"),
+    "covariance": Record(Covariance, "loadings ties own variances"),
     # The state of a density or of naive Bayes
     "column_model": Record(ColumnModel, "settings classes class_size totals sample n_rows"),
     "column_settings": Record(ColumnSettings, "groups priors binarize calibrate regularizer"),
@@ -166,3 +173,10 @@ STATES: dict[type, type] = {
     ConjugateNB: ColumnModel,
     ConjugateEncoder: Encodings,
 }
+
+
+def construct(saved: Saved) -> Any:
+    """Return the object that a record of the current version stands for."""
+    if saved.name not in RECORDS:
+        raise ValueError(f"{saved.name[:50]!r} is not a record or a kind of value")
+    return RECORDS[saved.name].build(saved.fields)

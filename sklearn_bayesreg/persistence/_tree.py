@@ -9,6 +9,7 @@ from .._input.columns import object_array
 from .._typing import Array
 from ._archive import ARRAY_KINDS, Archive
 from ._kinds import KINDS, UnstorableError, tag_of
+from ._records import Saved
 from ._schema import RECORD_NAMES, RECORDS
 
 _ALWAYS_PLAIN = {str, bool, type(None)}
@@ -57,6 +58,8 @@ class Writer:
 
 
 class Reader:
+    """Decodes values, but leaves records plain, so that they can be migrated."""
+
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._seen: dict[str, Array] = {}
@@ -68,8 +71,8 @@ class Reader:
         if type(node) is not dict:
             return node
         ((tag, content),) = node.items()
-        if tag in RECORDS and type(content) is dict:
-            return RECORDS[tag].build({field: self.decode(v) for field, v in content.items()})
+        if type(content) is dict:
+            return Saved(tag, {field: self.decode(part) for field, part in content.items()})
         if tag in KINDS and type(content) is list:
             return KINDS[tag].join(*map(self.decode, content))
         if tag not in ("array", "objects"):

@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._input.integers import representatives
 from .._input.table import Table
 from .._input.targets import read_weights
 from .._input.totals import sum_by
+from .._solver.blocks import Design
 from .._typing import Array
 from ..families._regression import RegressionFamily
 from ._subject import Subject
@@ -28,11 +30,15 @@ class Sample:
         model, table = subject.model, subject.estimator._table(X)
         weight = read_weights(sample_weight, table.n_rows)
         observed = subject.estimator._observe(y, weight, table, model.layout, model.classes)
-        rows, inverse = model.rows(table).distinct()
+        features = model.features(table)
+        level, design = subject.key.block(features), model.solution.design(features)
+        rows, inverse = Design([*design.blocks, level]).distinct()
         totals = observed.group(inverse, rows.n_rows, with_scatter=False)
-        fitted = model.solution.posterior.mean(rows)
+        fitted = model.solution.posterior.mean(Design(rows.blocks[:-1]))
         residual = totals.total - totals.size[:, None] * (fitted - totals.origin)
-        return cls(rows.levels[subject.position], fitted, totals.size, residual)
+        return cls(
+            level.codes[representatives(inverse, rows.n_rows)], fitted, totals.size, residual
+        )
 
     def sizes(self, n_levels: int) -> Array:
         seen = self.level >= 0
@@ -62,7 +68,7 @@ def find_level(subject: Subject, key: Any) -> int:
     codes = [
         solution.vocabularies[at].find(table.column(part), "key") for part, at in enumerate(columns)
     ]
-    level = int(solution.levels[subject.position].find(codes)[0])
+    level = int(subject.key.levels.find(codes)[0])
     if level < 0:
         raise ValueError(f"key {key!r} is not a level of {subject.term!r} seen in training.")
     return level
@@ -71,7 +77,7 @@ def find_level(subject: Subject, key: Any) -> int:
 def level_key(subject: Subject, level: int) -> tuple[Any, ...]:
     """Return a level's value in each of its term's columns."""
     solution, columns = subject.model.solution, subject.model.layout.terms[subject.term]
-    codes = solution.levels[subject.position].components()
+    codes = subject.key.levels.components()
     return tuple(
         solution.vocabularies[at].values[code[level]]
         for at, code in zip(columns, codes, strict=True)

@@ -9,6 +9,7 @@ from .._models.model import Model
 from .._models.summary import choose_term
 from .._models.uncertainty import UncertaintyMixin
 from .._typing import Array, Term
+from ..terms.key import KeyBasis
 from ._canvas import as_text
 
 
@@ -49,6 +50,12 @@ class Subject:
     @property
     def position(self) -> int:
         return self.model.layout.term_names.index(self.term)
+
+    @property
+    def key(self) -> KeyBasis:
+        term = self.model.solution.terms[self.position]
+        assert isinstance(term, KeyBasis)
+        return term
 
     @property
     def n0(self) -> float:

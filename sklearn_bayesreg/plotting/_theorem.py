@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._solver.prior import shrinkage
 from .._typing import Array, Term
+from ..regularizer import shrinkage
 from ._canvas import as_text, get_axes, set_labels
 from ._docs import with_shared_entries
 from ._level_losses import Sample, find_level, level_key
@@ -167,7 +167,7 @@ class TheoremDisplay:
 
 
 def _choose_level(subject: Subject, key: Any, test: Sample | None) -> int:
-    sizes = subject.model.solution.by_level[subject.position].size
+    sizes = subject.key.totals.size
     candidates = np.arange(len(sizes))
     if not (isinstance(key, str) and key == "auto"):
         candidates = np.array([find_level(subject, key)])
@@ -180,8 +180,10 @@ def _choose_level(subject: Subject, key: Any, test: Sample | None) -> int:
 
 def _losses(subject: Subject, level: int, train: Sample, test: Sample | None) -> dict[str, Any]:
     solution, family, channel = subject.model.solution, subject.model.family, subject.channel
-    posterior, totals = solution.posterior, solution.by_level[subject.position]
-    estimate, n = posterior.own_mean(subject.position, level), totals.size[level]
+    posterior, totals = solution.posterior, subject.key.totals
+    block, n = solution.block(subject.key), totals.size[level]
+    effect = 0.0 if block is None else posterior.effects(block)[level]
+    estimate = family.interior(family.inverse_link(family.link(posterior.prior_mean) + effect))
     noise = np.sqrt(posterior.dispersion * family.variance(estimate)[channel])
     raw = totals.means()[level, channel] + totals.origin
     given_raw = (train.size @ train.fitted[:, channel] + train.residual[:, channel].sum()) / n

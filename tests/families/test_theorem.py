@@ -60,7 +60,7 @@ def test_family_derivatives_match_differences(family):
     assert_allclose(family.divergence(mean, step), rise - step @ mean)
     assert_allclose(family.inverse_link(eta), mean)
     slope = (family.inverse_link(eta + 1e-6 * step) - family.inverse_link(eta - 1e-6 * step)) / 2e-6
-    assert_allclose(family.apply_hessian(mean, step), slope, atol=1e-8)
+    assert_allclose(family.apply_information(mean, step), slope, atol=1e-8)
 
 
 def test_constructors_match_the_textbook_priors():

@@ -236,7 +236,8 @@ def test_theorem_holds_other_terms_still():
     model = ConjugateBernoulli().fit(X, y)
     display = TheoremDisplay.from_estimator(model, X, y, term="shop", key="c", ax=axes())
     rows = (X["shop"] == "c").to_numpy()
-    eta = logit(model.predict_proba(X[rows])[:, 1]) - logit(model.summary("shop")["estimate"][2])
+    unseen = model.predict_proba(X[rows].assign(shop="new"))[:, 1]
+    eta = logit(unseen) - logit(model.prior_mean_)
     losses = [-stats.bernoulli.logpmf(y[rows], expit(eta + logit(t))).mean() for t in display.theta]
     assert_allclose(display.lines_["training"].get_ydata(), above_minimum(losses), atol=1e-9)
 

@@ -195,7 +195,7 @@ def test_one_event_where_none_is_expected_does_not_inflate_the_dispersion(wild):
 
 @pytest.mark.parametrize("family", ["bernoulli", "multinomial"])
 @pytest.mark.parametrize("settled", [False, True])
-def test_tiny_levels_get_less_than_one_trial_only_if_they_settle_the_outcome(family, settled):
+def test_tiny_levels_recover_an_n0_below_one_trial(family, settled):
     sample = simulate(family, 1500, [600], n_numeric=1, n0=0.5)
     y = pd.Series(sample.y).groupby(sample.X.k0).transform("first") if settled else sample.y
     model = estimator(family).fit(sample.X, y)
@@ -203,32 +203,13 @@ def test_tiny_levels_get_less_than_one_trial_only_if_they_settle_the_outcome(fam
         assert model.n0_["k0"] < 0.05
         assert -model.score(sample.X, y) < 0.01
     else:
-        assert model.n0_["k0"] == pytest.approx(1)
+        assert model.n0_["k0"] == pytest.approx(0.5, rel=0.25)
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "multinomial"])
 def test_large_levels_recover_an_n0_below_one_trial(family):
     sample = simulate(family, 6000, [300], n_numeric=1, n0=0.4)
     assert estimator(family).fit(sample.X, sample.y).n0_["k0"] == pytest.approx(0.4, rel=0.35)
-
-
-def test_gaussian_keys_follow_held_out_loss_where_the_likelihood_misleads():
-    """Repeated levels differ, but the many single rows show no effect."""
-    rng = np.random.default_rng(0)
-    key = np.r_[np.repeat(np.arange(150), 3), np.arange(150, 600)]
-    X = pd.DataFrame({"k": key.astype(str), "x": rng.normal(size=len(key))})
-    signal = np.r_[rng.normal(size=150), np.zeros(450)][key] + X.x
-    y = signal + rng.normal(size=len(key)) * np.where(key < 150, 0.8, 0.1)
-
-    def brute_force_loss(n0):
-        Z = np.c_[pd.get_dummies(key), X.x / np.ptp(X.x), np.ones(len(key))]
-        penalty = np.diag(np.r_[np.full(600, n0["k"]), n0["slopes"], 0])
-        hat = Z @ np.linalg.solve(Z.T @ Z + penalty, Z.T)
-        return np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2)
-
-    auto, ml = (estimator("gaussian", n0=n0).fit(X, y).n0_ for n0 in ("auto", "ml"))
-    assert auto["k"] < ml["k"] / 2
-    assert brute_force_loss(auto) < 0.98 * brute_force_loss(ml)
 
 
 def test_gaussian_keys_stay_near_the_likelihood_when_the_model_holds():

@@ -10,7 +10,7 @@ from simulation import FAMILIES, LINKS, MEANS, PRIOR_MEANS, estimator, predict, 
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
-from sklearn_bayesreg._solver import objective
+from sklearn_bayesreg._solver import newton
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
 pytestmark = pytest.mark.filterwarnings("error")
@@ -230,7 +230,7 @@ def test_an_unseen_key_has_no_effect():
 
 
 def test_a_fit_that_stops_early_warns(monkeypatch):
-    monkeypatch.setattr(objective, "MAX_NEWTON_STEPS", 1)
+    monkeypatch.setattr(newton, "MAX_STEPS", 1)
     sample = simulate("bernoulli", 200, [10], n_numeric=2)
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         estimator("bernoulli", n0=1).fit(sample.X, sample.y)

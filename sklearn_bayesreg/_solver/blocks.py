@@ -1,0 +1,225 @@
+"""The model matrix, kept in blocks and never written out. Coefficients have a column a channel."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import gen_batches
+
+from .._input.integers import factorize, representatives
+from .._input.levels import Levels
+from .._input.patterns import with_data
+from .._input.totals import is_constant, sum_by
+from .._typing import Array, Matrix
+
+
+class Block(ABC):
+    """Some columns of the model matrix."""
+
+    n_rows: int
+    width: int
+
+    @abstractmethod
+    def apply(self, coefficients: Array) -> Array:
+        """Return each row's effect, in a new array."""
+
+    @abstractmethod
+    def transpose(self, values: Array) -> Array:
+        """Multiply by the transpose."""
+
+    @abstractmethod
+    def column_squares(self, weights: Array) -> Array:
+        """Return each column's weighted sum of squares."""
+
+    @abstractmethod
+    def row_squares(self, weights: Array) -> Array:
+        """Return each row's weighted sum of squares."""
+
+    def squared_distances(self, other: Self, weights: Array) -> Array:
+        """Return `row_squares` of the difference from another block."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def take(self, rows: Array | slice) -> Self:
+        """Return some of the rows."""
+
+
+class Grouped(Block):
+    """An indicator for each level. A negative code is a level that training did not see."""
+
+    def __init__(self, codes: Array, width: int) -> None:
+        self.codes, self.n_rows, self.width = codes, len(codes), width
+
+    def apply(self, coefficients: Array) -> Array:
+        if not self.has_unseen:
+            return coefficients.take(self.codes, axis=0)
+        effects = coefficients.take(self.codes, axis=0, mode="clip")
+        effects[self.codes < 0] = 0
+        return effects
+
+    def transpose(self, values: Array) -> Array:
+        if values.shape[1] == 1:
+            return np.bincount(self.codes, values[:, 0], self.width)[:, None]
+        return self._transposed @ values
+
+    def column_squares(self, weights: Array) -> Array:
+        return sum_by(self.codes, weights, self.width)
+
+    def row_squares(self, weights: Array) -> Array:
+        return self.apply(weights)
+
+    def squared_distances(self, other: Self, weights: Array) -> Array:
+        return (self.apply(weights) + other.apply(weights)) * (self.codes != other.codes)
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(self.codes[rows], self.width)
+
+    def indicators(self, weights: Array) -> Matrix:
+        """Return the block as a sparse matrix, with each row multiplied by its weight."""
+        data = weights * (self.codes >= 0) if self.has_unseen else np.ascontiguousarray(weights)
+        codes = np.maximum(self.codes, 0) if self.has_unseen else self.codes
+        return sparse.csr_array(
+            (data, codes, np.arange(self.n_rows + 1)), (self.n_rows, self.width)
+        )
+
+    @cached_property
+    def has_unseen(self) -> bool:
+        return bool(self.codes.min(initial=0) < 0)
+
+    @cached_property
+    def _transposed(self) -> Matrix:
+        return self.indicators(np.ones(self.n_rows)).T
+
+
+class Intercept(Block):
+    """A column of ones."""
+
+    width = 1
+
+    def __init__(self, n_rows: int) -> None:
+        self.n_rows = n_rows
+
+    def apply(self, coefficients: Array) -> Array:
+        return np.repeat(coefficients, self.n_rows, axis=0)
+
+    def transpose(self, values: Array) -> Array:
+        return np.einsum("ik->k", values)[None]
+
+    def column_squares(self, weights: Array) -> Array:
+        return weights.sum(keepdims=True)
+
+    def row_squares(self, weights: Array) -> Array:
+        return self.apply(weights)
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows))
+
+
+class Columns(Block):
+    """The matrix `(X − centre) × scale`, dense or sparse, without rewriting X."""
+
+    def __init__(self, X: Matrix, centre: Array, scale: Array) -> None:
+        # Centring by algebra would cancel for columns far from zero: move those for real.
+        far = np.abs(centre) * scale > 20
+        if far.any() and sparse.issparse(X):
+            far &= np.bincount(X.indices, minlength=len(far)) == X.shape[0]
+            X = with_data(X, X.data - (centre * far)[X.indices])
+        elif far.any():
+            X = X - centre * far
+        self.X, self.centre, self.scale = X, centre * ~far, scale
+        self.n_rows, self.width = X.shape
+
+    def apply(self, coefficients: Array) -> Array:
+        scaled = coefficients * self.scale[:, None]
+        result = self.X @ scaled
+        result -= self.centre @ scaled
+        return result
+
+    def transpose(self, values: Matrix) -> Array:
+        product = self.X.T @ values
+        product = product.toarray() if sparse.issparse(product) else product
+        sums = values.sum(0) if sparse.issparse(values) else np.einsum("ik->k", values)
+        return (product - np.outer(self.centre, sums)) * self.scale[:, None]
+
+    def column_squares(self, weights: Array) -> Array:
+        weights, X = np.ascontiguousarray(weights), self.X
+        raw = weights @ X**2 if sparse.issparse(X) else np.einsum("i,ij,ij->j", weights, X, X)
+        raw += self.centre * (weights.sum() * self.centre - 2 * (weights @ X))
+        return np.maximum(raw, 0) * self.scale**2
+
+    def row_squares(self, weights: Array) -> Array:
+        weights = weights * self.scale**2
+        raw = self.X**2 @ weights - 2 * (self.X @ (weights * self.centre))
+        return np.maximum(raw + weights @ self.centre**2, 0)
+
+    def squared_distances(self, other: Self, weights: Array) -> Array:
+        return Columns(self.X - other.X, self.centre - other.centre, self.scale).row_squares(
+            weights
+        )
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(self.X[rows], self.centre, self.scale)
+
+    def gram(self, weights: Array) -> Array:
+        """Return the weighted products of the columns."""
+        raw, sums = self._raw_moments(weights)
+        shift = np.outer(sums - weights.sum() * self.centre / 2, self.centre)
+        return (raw - shift - shift.T) * np.outer(self.scale, self.scale)
+
+    def _raw_moments(self, weights: Array) -> tuple[Array, Array]:
+        X = self.X
+        if sparse.issparse(X):
+            return (X.T @ (X * weights[:, None]).tocsr()).toarray(), np.array(weights) @ X
+        if is_constant(weights):
+            return weights[0] * (X.T @ X), weights[0] * (np.ones(len(X)) @ X)
+        raw, sums, roots = np.zeros((self.width, self.width)), np.zeros(self.width), weights**0.5
+        for rows in gen_batches(len(X), max(2**16 // self.width, 2048)):  # stays in the cache
+            part = X[rows] * roots[rows, None]
+            raw += part.T @ part
+            sums += roots[rows] @ part
+        return raw, sums
+
+
+class Design:
+    """Blocks side by side."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.blocks, self.n_rows = list(blocks), blocks[0].n_rows
+        edges = [0, *accumulate(block.width for block in blocks)]
+        self.slices = [slice(start, stop) for start, stop in pairwise(edges)]
+        self.width = edges[-1]
+
+    def apply(self, coefficients: Array) -> Array:
+        effects = (
+            b.apply(coefficients[at]) for b, at in zip(self.blocks, self.slices, strict=True)
+        )
+        result = next(effects)
+        for effect in effects:
+            result += effect
+        return result
+
+    def transpose(self, values: Array) -> Array:
+        return np.vstack([block.transpose(values) for block in self.blocks])
+
+    def take(self, rows: Array | slice) -> "Design":
+        return Design([block.take(rows) for block in self.blocks])
+
+    def subset(self, blocks: Sequence[int]) -> "Design":
+        return Design([self.blocks[at] for at in blocks])
+
+    def positions(self, blocks: Sequence[int]) -> Array:
+        """Return where these blocks' coefficients are."""
+        return np.r_[(*(self.slices[at] for at in blocks), slice(0))].astype(np.intp)
+
+    def distinct(self) -> tuple["Design", Array]:
+        """Return one row for each combination of levels, and each row's position among them."""
+        keys = [block.codes for block in self.blocks if isinstance(block, Grouped)]
+        if not keys or any(not isinstance(block, Grouped | Intercept) for block in self.blocks):
+            return self, np.arange(self.n_rows)
+        used, codes = zip(*map(factorize, keys), strict=True)
+        combinations, inverse = Levels.learn(codes, list(map(len, used)))
+        return self.take(representatives(inverse, len(combinations))), inverse

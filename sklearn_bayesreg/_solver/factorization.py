@@ -1,0 +1,228 @@
+"""The penalised Hessian of one channel, inverted block by block.
+
+The largest key is eliminated, which leaves a Schur complement on the iterated blocks. Solving that
+for each column of the core leaves a second, dense one, which gets a Cholesky factor. With nothing
+to iterate, every result is exact.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from .._typing import Array, Matrix
+from .blocks import Grouped
+from .covariance import Covariance
+from .hessian import Hessian
+from .krylov import conjugate_gradient, lanczos
+
+#: Seeded vectors of random signs: for the traces that learning needs, and for intervals.
+_TRACE_PROBES, _COVARIANCE_PROBES = 8, 64
+
+
+class Factorization:
+    def __init__(
+        self, hessian: Hessian, precision: Array, ranks: Array, last: "Factorization | None" = None
+    ) -> None:
+        """`precision` is the prior's. Probes follow `ranks`, and solves start from the `last`'s."""
+        self.hessian, self.partition, self.ranks = hessian, hessian.partition, ranks
+        self.eliminated, self.iterated, self.core = self.partition.positions
+        # A prior that rounding would swallow must still keep the matrix invertible.
+        self.precision = precision + 1e-13 * hessian.diagonal
+        self.pivots = (hessian.diagonal + self.precision)[self.eliminated]
+        #: How far the eliminated levels fall when a core coefficient rises.
+        self._response = _divide_rows(hessian.eliminated_core, self.pivots)
+        explained = hessian.eliminated_core.T @ self._response
+        schur = hessian.core + np.diag(self.precision[self.core])
+        schur -= explained.toarray() if sparse.issparse(explained) else explained
+        #: The same for the iterated coefficients, and the probes' solutions.
+        self._moves = self._probed = np.zeros((len(self.iterated), 1))
+        if last is not None:
+            self._moves, self._probed = last._moves, last._probed
+        if len(self.iterated):
+            schur = self._eliminate_iterated(schur)
+        self._root = _inverse_root(schur)
+
+    @property
+    def is_exact(self) -> bool:
+        return not len(self.iterated)
+
+    def precondition(self, gradient: Array) -> Array:
+        """Multiply a vector by the inverse, taking the iterated blocks' part as diagonal."""
+        result, own = np.zeros(len(gradient)), gradient[self.eliminated]
+        core = gradient[self.core] - own @ self._response
+        if not self.is_exact:
+            core -= gradient[self.iterated] @ self._moves
+        result[self.core] = core = self._root @ (core @ self._root)
+        result[self.eliminated] = own / self.pivots - self._response @ core
+        if not self.is_exact:
+            rest = gradient[self.iterated, None] - self._links_back @ (own / self.pivots)[:, None]
+            rest = self._jacobi(rest)
+            result[self.iterated] = rest[:, 0] - self._moves @ core
+            result[self.eliminated] += self._follow(rest)[:, 0]
+        return result
+
+    def credibility(self) -> Array:
+        """Return how far the data, rather than the prior, set each coefficient: its share of df."""
+        variance = 1 / self.precision
+        variance[self.core] = _row_squares(self._root)
+        variance[self.eliminated] = 1 / self.pivots + _row_squares(self._eliminated_loadings)
+        if self.is_exact:
+            return 1 - self.precision * variance
+        # Hutchinson's estimator. Each key has probes to itself, as far as they go round.
+        slices, n_blocks = self._iterated_slices, len(self._iterated_slices)
+        signs = self._signs(min(_TRACE_PROBES, 4 * n_blocks))
+        counts, n_sets = np.empty((len(signs), 1)), min(n_blocks, signs.shape[1])
+        for number, at in enumerate(slices):
+            used = np.arange(signs.shape[1]) % n_sets == number % n_sets
+            signs[at] *= used
+            counts[at] = used.sum()
+        scale = np.sqrt(self._schur_diagonal)
+        self._probed = self._solve(signs * scale, self._probed, 1e-3)[0]
+        signs /= scale * counts
+        variance[self.iterated] = _row_squares(self._moves @ self._root)
+        variance[self.iterated] += np.einsum("ij,ij->i", self._probed, signs)
+        variance[self.eliminated] += np.einsum(
+            "ij,ij->i", self._follow(self._probed), self._follow(signs)
+        )
+        credibility = 1 - self.precision * variance
+        # Only sums are accurate, so each block's is shared out by what its diagonal suggests.
+        alone = self.hessian.diagonal / (self.hessian.diagonal + self.precision)
+        for block in self.partition.eliminated + self.partition.iterated:
+            at = self.partition.design.slices[block]
+            credibility[at] = alone[at] * (credibility[at].sum() / alone[at].sum())
+        return credibility
+
+    def covariance(self, dispersion: float) -> Covariance:
+        """Return the inverse times the dispersion."""
+        n_probes = 0 if self.is_exact else _COVARIANCE_PROBES
+        width, n_core = len(self.precision), len(self.core)
+        own, loadings, ties = np.zeros(width), np.zeros((width, n_core + n_probes)), None
+        own[self.eliminated] = 1 / self.pivots
+        loadings[self.core, :n_core] = self._root
+        loadings[self.eliminated, :n_core] = self._eliminated_loadings
+        if not self.is_exact:
+            loadings[self.iterated, :n_core] = self._moves @ -self._root
+            sampled, independent = self._inverse_schur_root(n_probes)
+            loadings[self.iterated, n_core:] = sampled
+            loadings[self.eliminated, n_core:] = self._follow(sampled)
+            if independent is not None:
+                stacked = sparse.vstack([self._follow(independent), independent], format="coo")
+                rows = np.r_[self.eliminated, self.iterated][stacked.row]
+                entries = stacked.data * np.sqrt(dispersion), (rows, stacked.col)
+                ties = sparse.csr_array(entries, (width, len(self.iterated)))
+        loadings *= np.sqrt(dispersion)
+        return Covariance.of(loadings, ties, own * dispersion)
+
+    def _eliminate_iterated(self, schur: Array) -> Array:
+        """Return the core's Schur complement, accurately against the little that may be left."""
+        target = self.hessian.iterated_core - self._links_back @ self._response
+        diagonal = schur.diagonal()
+        left, last = diagonal, np.inf
+        while np.any(left < last / 3):
+            scale, last = np.sqrt(left), left
+            moves, residual = self._solve(target / scale, self._moves / scale, 1e-4)
+            self._moves, explained = moves * scale, target + residual * scale
+            left = diagonal - np.einsum("ij,ij->j", self._moves, explained)
+            left = np.maximum(left, 1e-13 * diagonal)
+        self._response = self._response + self._follow(self._moves)
+        return schur - self._moves.T @ explained  # this form is off by the error squared
+
+    def _inverse_schur_root(self, n_probes: int) -> tuple[Array, Matrix]:
+        """Split the inverse into the largest diagonal that it holds, and samples of the rest."""
+        scale = self._schur_diagonal**-0.5
+        only_keys, signs = sparse.issparse(self.hessian.eliminated_iterated), self._signs(n_probes)
+        only_keys &= len(self._key_slices) == len(self._iterated_slices)
+        share, sampled = None, []
+        for probes in np.hsplit(signs, n_probes // _TRACE_PROBES):
+            values, multiply = lanczos(lambda x: scale * self._schur(scale * x), probes, 1e-3)
+            share = only_keys / values.max() if share is None else share
+            sampled.append(multiply(np.sqrt(np.maximum(1 / values - share, 0) / n_probes)))
+        independent = sparse.diags_array(share**0.5 * scale[:, 0], format="csr") if share else None
+        return scale * np.hstack(sampled), independent
+
+    def _signs(self, n_probes: int) -> Array:
+        """Dealt by rank, so that neither the levels' names nor the rows' order can matter."""
+        drawn = np.random.default_rng(0).choice([-1.0, 1.0], (len(self.iterated), n_probes))
+        signs = np.empty(drawn.shape)
+        signs[np.argsort(self.ranks[self.iterated])] = drawn
+        return signs
+
+    def _solve(self, target: Array, start: Array, tolerance: float) -> tuple[Array, Array]:
+        residual = target - self._schur(start) if start.any() else target
+        change, residual, _ = conjugate_gradient(self._schur, self._jacobi, residual, tolerance)
+        return start + change, residual
+
+    def _schur(self, vectors: Array) -> Array:
+        result = self.hessian.iterated @ vectors + self.precision[self.iterated, None] * vectors
+        return result + self._links_back @ self._follow(vectors) if len(self.pivots) else result
+
+    def _follow(self, vectors: Matrix) -> Matrix:
+        """Return how the eliminated levels follow these moves of the iterated coefficients."""
+        return _divide_rows(self.hessian.eliminated_iterated @ vectors, -self.pivots)
+
+    def _jacobi(self, residual: Array) -> Array:
+        """Raising one key and lowering another meets only the priors, which a diagonal misses."""
+        result = residual / self._schur_diagonal
+        if self._key_slices:
+            shifts = self._shift_covariance @ [residual[at].sum(0) for at in self._key_slices]
+            for at, shift in zip(self._key_slices, shifts, strict=True):
+                result[at] += shift
+        return result
+
+    @cached_property
+    def _shift_covariance(self) -> Array:
+        precision, information = self.precision[self.iterated], self.hessian.diagonal
+        variance = 1 / np.array([precision[at].sum() for at in self._key_slices])
+        shared = (information * self.precision)[self.eliminated] @ (1 / self.pivots)
+        return np.diag(variance) - np.outer(variance, variance) / (variance.sum() + 1 / shared)
+
+    @cached_property
+    def _schur_diagonal(self) -> Array:
+        links, information = self.hessian.eliminated_iterated, self.hessian.diagonal[self.iterated]
+        if sparse.issparse(links):
+            information = np.maximum(information - (1 / self.pivots) @ links.power(2), 0)
+        return (information + self.precision[self.iterated])[:, None]
+
+    @cached_property
+    def _eliminated_loadings(self) -> Array:
+        return self._response @ -self._root
+
+    @cached_property
+    def _links_back(self) -> Matrix:
+        return self.hessian.eliminated_iterated.T
+
+    @cached_property
+    def _iterated_slices(self) -> list[slice]:
+        return self.partition.design.subset(self.partition.iterated).slices
+
+    @cached_property
+    def _key_slices(self) -> list[slice]:
+        blocks = [self.partition.design.blocks[at] for at in self.partition.iterated]
+        pairs = zip(self._iterated_slices, blocks, strict=True)
+        return [at for at, block in pairs if isinstance(block, Grouped)]
+
+
+def _divide_rows(matrix: Matrix, divisors: Array) -> Matrix:
+    if sparse.issparse(matrix):
+        return sparse.diags_array(1 / divisors) @ matrix
+    return matrix / divisors[:, None]
+
+
+def _row_squares(matrix: Array) -> Array:
+    return np.einsum("ij,ij->i", matrix, matrix)
+
+
+def _inverse_root(matrix: Array) -> Array:
+    """Return upper triangular F with `F Fᵀ` the inverse, lifting what rounding made singular."""
+    if not len(matrix):
+        return matrix
+    lift = 1e-12 * np.abs(matrix.diagonal()) + 1e-300
+    while True:
+        root, failed = lapack.dpotrf(matrix)
+        if not failed:
+            return lapack.dtrtri(root, overwrite_c=True)[0]
+        if not np.isfinite(matrix).all():
+            raise ValueError("The fit overflowed: rescale y, the weights or the exposure.")
+        matrix, lift = matrix + np.diag(lift), lift * 100

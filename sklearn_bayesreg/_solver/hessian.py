@@ -1,0 +1,184 @@
+"""The likelihood's Hessian in one channel, `Zᵀ W Z`, in the parts that its factorisation needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from .._input.integers import factorize
+from .._input.patterns import with_data
+from .._input.totals import sum_by, times
+from .._typing import Array, Matrix
+from .blocks import Block, Columns, Design, Grouped, Intercept
+
+#: Beside keys that are solved iteratively, the core takes keys of this many levels in all.
+_SMALL_KEYS = 24
+#: The widest dense matrix that is ever factorised.
+MAX_CORE = 4096
+
+
+@dataclass
+class Partition:
+    """How the blocks are solved. Each list holds positions among the design's blocks."""
+
+    design: Design
+    #: The largest key, if there is one. Its part of the Hessian is diagonal.
+    eliminated: list[int]
+    #: Solved by conjugate gradients.
+    iterated: list[int]
+    #: Factorised densely.
+    core: list[int]
+    _cells: dict[tuple[int, int], tuple[Array, Matrix]] = field(default_factory=dict)
+
+    @classmethod
+    def choose(cls, design: Design, order: Sequence[int], flops: float) -> Self:
+        """Factorise exactly if that takes at most these `flops`. `order` runs from the widest."""
+        blocks = design.blocks
+        keys = [at for at in order if isinstance(blocks[at], Grouped)]
+        eliminated, others = keys[:1], keys[1:]
+        n_eliminated = sum(blocks[at].width for at in eliminated)
+        iterated = [at for at in order if _is_wide(blocks[at], n_eliminated, flops)]
+        width = sum(blocks[at].width for at in order if at not in eliminated + iterated)
+        # A sparse product costs about 20 flops an entry.
+        elimination = min(n_eliminated * width, 20 * design.n_rows * len(others))
+        if iterated or width > MAX_CORE or width * (width**2 + elimination) > flops:
+            levels_from = np.cumsum([blocks[at].width for at in others[::-1]])[::-1]
+            iterated = others[: np.count_nonzero(levels_from > _SMALL_KEYS)] + iterated
+        core = [at for at in order if at not in eliminated + iterated]
+        return cls(design, eliminated, iterated, core)
+
+    @cached_property
+    def positions(self) -> tuple[Array, Array, Array]:
+        positions = self.design.positions
+        return positions(self.eliminated), positions(self.iterated), positions(self.core)
+
+    def cross(self, first: int, second: int, weights: Array) -> Matrix:
+        """Return the weighted products of two blocks' columns."""
+        a, b = self.design.blocks[first], self.design.blocks[second]
+        if isinstance(a, Grouped) and isinstance(b, Grouped):
+            if first == second:
+                return sparse.diags_array(a.column_squares(weights), format="csr")
+            cells, pattern = self._shared_cells(first, second)
+            return with_data(pattern, sum_by(cells, weights, pattern.nnz))
+        if isinstance(b, Intercept):
+            return a.transpose(np.ascontiguousarray(weights)[:, None])
+        if isinstance(a, Columns) and first == second:
+            return a.gram(weights)
+        if isinstance(a, Grouped):
+            return b.transpose(a.indicators(weights)).T
+        if isinstance(a, Intercept) or isinstance(b, Grouped):
+            return self.cross(second, first, weights).T
+        return a.transpose(times(weights, b.apply(np.eye(b.width))))
+
+    def _shared_cells(self, first: int, second: int) -> tuple[Array, Matrix]:
+        """Return each row's pair of levels, as an entry of a sparse matrix with those pairs."""
+        if (first, second) not in self._cells:
+            a, b = self.design.blocks[first], self.design.blocks[second]
+            assert isinstance(a, Grouped)
+            assert isinstance(b, Grouped)
+            pairs, cells = factorize(a.codes * b.width + b.codes)
+            starts = pairs.searchsorted(np.arange(a.width + 1) * b.width).astype(np.int32)
+            parts = np.ones(len(pairs), dtype=bool), (pairs % b.width).astype(np.int32), starts
+            self._cells[first, second] = cells, sparse.csr_array(parts, (a.width, b.width))
+        return self._cells[first, second]
+
+
+def _is_wide(block: Block, n_eliminated: int, flops: float) -> bool:
+    """Return whether columns are better solved by products than through their Gram matrix."""
+    if not isinstance(block, Columns):
+        return False
+    cost = block.width**2 * (block.width + n_eliminated)
+    if cost <= flops:
+        return block.width > MAX_CORE
+    stored = block.X.count_nonzero() if sparse.issparse(block.X) else np.count_nonzero(block.X)
+    return block.width > MAX_CORE or cost > 4 * stored**2 / block.n_rows
+
+
+class Hessian:
+    """Its parts are named by the blocks that they join: eliminated, iterated and core."""
+
+    def __init__(self, partition: Partition, weights: Array) -> None:
+        self.partition, self.weights = partition, weights
+        design, eliminated, iterated, core = (
+            partition.design,
+            partition.eliminated,
+            partition.iterated,
+            partition.core,
+        )
+        self.core = _dense(self._symmetric(core))
+        self.eliminated_core = self._join(eliminated, core)
+        #: Of every block. Those outside the partition have zeros.
+        self.diagonal = np.zeros(design.width)
+        self.diagonal[partition.positions[2]] = self.core.diagonal()
+        for at in eliminated + iterated:
+            self.diagonal[design.slices[at]] = design.blocks[at].column_squares(weights)
+        if not iterated:
+            return
+        self.eliminated_core = _dense(self.eliminated_core)
+        self.iterated_core = _dense(self._join(iterated, core))
+        only_keys = all(isinstance(design.blocks[at], Grouped) for at in iterated)
+        self.eliminated_iterated = (
+            sparse.csr_array(self._join(eliminated, iterated))
+            if only_keys or not eliminated
+            else self._through_rows(eliminated, iterated)
+        )
+        # The pairs of k keys hold k (k − 1) entries a row, and the rows themselves only k.
+        self.iterated = (
+            sparse.csr_array(self._symmetric(iterated))
+            if only_keys and len(iterated) <= 3
+            else self._through_rows(iterated, iterated)
+        )
+
+    def _join(self, rows: list[int], columns: list[int]) -> Matrix:
+        if not rows or not columns:
+            positions = self.partition.design.positions
+            return np.zeros((len(positions(rows)), len(positions(columns))))
+        return _assemble(
+            [[self.partition.cross(a, b, self.weights) for b in columns] for a in rows]
+        )
+
+    def _symmetric(self, blocks: list[int]) -> Matrix:
+        parts: list[list[Matrix]] = []
+        for row, a in enumerate(blocks):
+            upper = [self.partition.cross(a, b, self.weights) for b in blocks[row:]]
+            parts.append([above[row].T for above in parts] + upper)
+        return _assemble(parts) if parts else np.zeros((0, 0))
+
+    def _through_rows(self, rows: list[int], columns: list[int]) -> "RowProduct":
+        design = self.partition.design
+        return RowProduct(design.subset(rows), self.weights, design.subset(columns))
+
+
+@dataclass(frozen=True)
+class RowProduct:
+    """The matrix `leftᵀ W right`, applied by a pass over the rows."""
+
+    left: Design
+    weights: Array
+    right: Design
+
+    def __matmul__(self, vectors: Array) -> Array:
+        return self.left.transpose(times(self.weights, self.right.apply(vectors)))
+
+    @property
+    def T(self) -> "RowProduct":
+        return RowProduct(self.right, self.weights, self.left)
+
+
+def _assemble(parts: list[list[Matrix]]) -> Matrix:
+    """Join a grid of matrices, sparsely if under a twentieth of the entries are stored."""
+    flat = [part for row in parts for part in row]
+    if len(flat) == 1:
+        return flat[0]
+    if 20 * sum(part.size for part in flat) > sum(np.prod(part.shape) for part in flat):
+        return np.block([[_dense(part) for part in row] for row in parts])
+    return sparse.block_array(
+        [[sparse.csr_array(part) for part in row] for row in parts], format="csr"
+    )
+
+
+def _dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix

@@ -1,0 +1,226 @@
+"""The posterior mode at given strengths, by Newton's method with conjugate gradients."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from .._input.totals import Totals, is_constant, times
+from .._typing import Array
+from ..families._regression import RegressionFamily
+from .blocks import Design
+from .factorization import Factorization
+from .hessian import Hessian, Partition
+from .krylov import conjugate_gradient
+from .penalties import Conjugate, Penalty
+
+MAX_STEPS = 200
+#: A learned prior mean follows the fit for this many steps. Any value gives a valid model.
+_MAX_FOLLOWED = 40
+
+
+class Point:
+    """The likelihood at one linear predictor. Long arrays are made on first use."""
+
+    def __init__(self, family: RegressionFamily, totals: Totals, eta: Array) -> None:
+        self.family, self.totals, self.eta = family, totals, eta
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.family.inverse_link(self.eta)
+
+    @cached_property
+    def loss(self) -> float:
+        return self.family.link_loss(self.eta, self.totals.size, self.totals.total)
+
+    @cached_property
+    def weights(self) -> Array:
+        """Each row's information in each channel."""
+        if self.family.quadratic:
+            return self.totals.size[:, None]
+        return times(self.totals.size, self.family.information(self.mean))
+
+    def excess(self, rows: slice = slice(None)) -> Array:
+        """Return expected less observed totals."""
+        return times(self.totals.size[rows], self.mean[rows]) - self.totals.total[rows]
+
+    def apply_information(self, change: Array) -> Array:
+        """Return how the gradient follows a small change in η, which may be overwritten."""
+        if self.family.vector:
+            return times(self.totals.size, self.family.apply_information(self.mean, change))
+        return np.multiply(change, self.weights, out=change)
+
+
+class Newton:
+    """Holds the coefficients and improves them. `n0` has an entry for each."""
+
+    def __init__(
+        self,
+        family: RegressionFamily,
+        design: Design,
+        penalties: Sequence[type[Penalty]],
+        totals: Totals,
+        prior_mean: Array,
+        learns_mean: bool,
+        flops: float,
+    ) -> None:
+        """η starts at the link of `prior_mean`, and a factorisation may take these `flops`."""
+        self.family, self.design, self.totals, self.shapes = family, design, totals, penalties
+        self.prior_mean, self.learns_mean = prior_mean, learns_mean
+        self.offset = family.identify(family.link(prior_mean))
+        self.n0 = np.zeros(design.width)
+        self.coefficients = np.zeros((design.width, len(prior_mean)))
+        self._move(self.coefficients, np.broadcast_to(self.offset, totals.total.shape))
+        # Blocks of equal width are ordered by their data, so that column order cannot matter.
+        signals = [np.square(self._data_gradient[at]).sum() for at in design.slices]
+        self.order = np.lexsort([signals, [-block.width for block in design.blocks]]).tolist()
+        self.flops = flops / len(prior_mean)
+        self.partition = Partition.choose(design, self.order, self.flops)
+        self.hessians: list[Hessian] = []
+        self.factors: list[Factorization] = []
+        self.ranks = np.zeros(design.width)
+        #: How far η moved in the last step, and since the Hessian was formed.
+        self.steps, self._stride, self._moved = 0, 0.0, np.inf
+
+    def precision(self) -> Array:
+        """Return the diagonal of the prior's Hessian."""
+        return self.n0[:, None] * np.vstack([penalty.curvature() for penalty in self.penalties])
+
+    def penalty_values(self) -> Array:
+        """Return each coefficient's penalty for each unit of n0."""
+        return np.concatenate([penalty.values() for penalty in self.penalties])
+
+    def renew_hessians(self, staleness: float) -> None:
+        """The weights are kept if no η has moved by more than `staleness`."""
+        if self._moved > staleness:
+            self.hessians = [Hessian(self.partition, weights) for weights in self.channel_weights()]
+            self._moved = 0.0
+
+    def factorize(self, staleness: float = 0.0) -> None:
+        self.renew_hessians(staleness)
+        earlier = self.factors or [None] * len(self.hessians)
+        self.factors = [
+            Factorization(hessian, precision, self.ranks, last)
+            for hessian, precision, last in zip(
+                self.hessians, self.precision().T, earlier, strict=True
+            )
+        ]
+        self._factorized = self.n0, self.steps
+
+    def channel_weights(self) -> list[Array]:
+        if not self.steps and is_constant(self.totals.size):  # constant weights spare a copy of X
+            common = self.totals.size[0] * self.family.information(self.point.mean[:1])[0]
+            return [np.broadcast_to(weight, self.design.n_rows) for weight in common]
+        if self.family.quadratic:
+            return [self.totals.size]
+        return list(np.ascontiguousarray(self.point.weights.T))
+
+    def minimize(self, tolerance: float, rounding: float) -> bool:
+        """Step until the Newton decrement is under `tolerance`, or stalls under `rounding`."""
+        if not self.factors:
+            self.factorize()
+        first, energy = None, np.inf
+        for n_steps in range(MAX_STEPS):
+            gradient = self._data_gradient + self.n0[:, None] * np.vstack(
+                [penalty.gradient() for penalty in self.penalties]
+            )
+            step = self._precondition(-gradient)
+            energy, last = -float(np.vdot(gradient, step)), energy
+            # A far outlier's curvature hides all else until η has gone far enough to leave it.
+            if (energy <= tolerance and self._stride < 0.25) or 0.9 * last <= energy <= rounding:
+                return True
+            first, products = first or energy, 0
+            if self.family.vector or not (self.factors[0].is_exact and self.is_factorized()):
+                # Solve loosely while far away: the next point will pose a different system.
+                forcing = 0.0 if self.family.quadratic else min(0.03, np.sqrt(energy / first))
+                accuracy = max(forcing * energy, min(tolerance, energy) / 4)
+                step, _, products = conjugate_gradient(
+                    self._apply_hessian, self._precondition, -gradient, accuracy
+                )
+            if not self._advance(step, float(np.vdot(step, gradient))):
+                return energy <= max(rounding, tolerance)
+            if self.learns_mean and n_steps < _MAX_FOLLOWED:
+                self._follow_mean()
+            if not self.family.quadratic and (products > 10 or self._moved > 2):
+                self.factorize()
+        return False
+
+    def is_factorized(self) -> bool:
+        """Return whether the factors are those of the present strengths and coefficients."""
+        n0, steps = self._factorized
+        return n0 is self.n0 and (
+            self.family.quadratic or (steps == self.steps and not self._moved)
+        )
+
+    def _advance(self, step: Array, slope: float) -> bool:
+        """Halve the step until Armijo's condition holds: `f(x + t d) ≤ f(x) + 0.01 t f'(x) d`."""
+        if not slope < 0:
+            return False
+        start, origin, change = self.point, self.coefficients, self.design.apply(step)
+        distance = 0.0 if self.family.quadratic else max(change.max(), -change.min())
+        # Curvature changes by at most exp(distance), so a short step passes with no evaluation.
+        reach = 0.0 if self.family.quadratic else max(distance, np.abs(step).max())
+        length, before = 1.0, self._objective() if reach > 0.5 else 0.0
+        while True:
+            self._move(
+                origin + length * step, start.eta + (change if length == 1 else length * change)
+            )
+            if length * reach <= 0.5 or self._objective() <= before + 0.01 * length * slope:
+                break
+            length /= 2
+        self._stride = length * distance
+        self._moved += self._stride
+        self.steps += 1
+        return True
+
+    def _objective(self) -> float:
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            return self.point.loss + float(self.n0 @ self.penalty_values())
+
+    def _follow_mean(self) -> None:
+        """The prior mean is the rows' average prediction when their keys are unseen."""
+        others = [at for at, shape in enumerate(self.shapes) if shape is not Conjugate]
+        if len(others) == len(self.shapes):
+            return
+        coefficients = self.coefficients[self.design.positions(others)]
+        if len(coefficients) == 1:
+            mean = self.family.inverse_link(self.offset + coefficients)[0]
+        else:
+            eta = self.design.subset(others).apply(coefficients)
+            eta += self.offset
+            size = self.totals.size
+            mean = np.einsum("i,ik->k", size, self.family.inverse_link(eta)) / size.sum()
+        # A key's effects recentre when its prior's skew changes, and the intercept answers. With
+        # that gain this is Newton's step; the plain one overshoots where n0 is under one trial.
+        family, information = self.family, self.family.information(self.prior_mean).sum()
+        keys = [penalty for penalty in self.penalties if isinstance(penalty, Conjugate)]
+        gain = 1 + sum(max(information / key.curvature().sum(1).mean() - 1, 0) for key in keys)
+        eta = family.link(self.prior_mean)
+        eta = eta + (family.link(family.interior(mean)) - eta) / gain
+        self.prior_mean = family.interior(family.inverse_link(eta))
+        self._set_penalties()
+
+    def _move(self, coefficients: Array, eta: Array) -> None:
+        self.coefficients, self.point = coefficients, Point(self.family, self.totals, eta)
+        vars(self).pop("_data_gradient", None)
+        self._set_penalties()
+
+    def _set_penalties(self) -> None:
+        self.penalties = [
+            shape(self.family, self.prior_mean, self.coefficients[at])
+            for shape, at in zip(self.shapes, self.design.slices, strict=True)
+        ]
+
+    @cached_property
+    def _data_gradient(self) -> Array:
+        return self.design.transpose(self.family.gradient(self.point.mean, self.point.excess()))
+
+    def _precondition(self, gradient: Array) -> Array:
+        pairs = zip(self.factors, gradient.T, strict=True)
+        return self.family.identify(np.column_stack([f.precondition(g) for f, g in pairs]))
+
+    def _apply_hessian(self, direction: Array) -> Array:
+        pairs = zip(self.penalties, self.design.slices, strict=True)
+        prior = np.vstack([penalty.apply_hessian(direction[at]) for penalty, at in pairs])
+        curved = self.point.apply_information(self.design.apply(direction))
+        return self.design.transpose(curved) + self.n0[:, None] * prior

@@ -1,0 +1,154 @@
+"""Several terms: sets the problem up, learns what is not given, and returns the posterior."""
+
+import copy
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._input.totals import Totals, check_cells
+from .._typing import Array
+from ..families._regression import RegressionFamily
+from .blocks import Columns, Design
+from .covariance import Covariance
+from .effects import Effects
+from .factorization import Factorization
+from .hessian import Hessian, Partition
+from .learning import Learner
+from .newton import Newton
+from .normal_posterior import NormalPosterior
+from .prior import Pooled, Prior, weak_n0
+from .threads import one_blas_thread
+
+#: Flops that an exact factorisation may take: in each round, once for intervals, and for "ml".
+_EACH_ROUND, _ONCE, _FOR_ML = 1e8, 4e9, 1e11
+
+
+@dataclass(frozen=True)
+class Fit:
+    posterior: NormalPosterior
+    #: For each block, the typical n0 and each coefficient's.
+    n0: list[float]
+    coefficient_n0: list[Array]
+
+
+def fit_effects(
+    family: RegressionFamily,
+    totals: Totals,
+    effects: Sequence[Effects],
+    prior: Prior,
+    pooled: Pooled,
+    report: Callable[[str], None],
+) -> Fit:
+    """Fit the blocks, of which the last is the intercept."""
+    design = Design([own.block for own in effects])
+    check_cells(len(totals), "rows", totals.channels)
+    check_cells(design.width, "coefficients", totals.channels)
+    flops = _FOR_ML if prior.ml and family.quadratic else _EACH_ROUND
+    start, shapes = family.interior(pooled.start), [own.penalty for own in effects]
+    newton = Newton(family, design, shapes, totals, start, pooled.fixed_mean is None, flops)
+    learner = Learner(newton, effects, prior, pooled, report)
+    _check_identified(learner)
+    converged = not learner.components or learner.learn()
+    if family.quadratic:
+        newton.factorize()
+    converged &= newton.minimize(1e-16 * pooled.information, 1e-10 * pooled.information)
+    if not learner.components:
+        learner.measure(staleness=1e-3)
+    learned_with = learner.dispersion
+    learner.update_dispersion(profile=prior.ml and bool(learner.components))
+    report(f"done after {newton.steps} Newton steps")
+    if not converged:
+        warnings.warn(
+            "The fit did not converge, so its predictions may be off. The usual cause is an n0 "
+            "near 0 on data that a term separates; try a larger n0, or n0='auto'.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
+    return _conclude(learner, learned_with)
+
+
+def _check_identified(learner: Learner) -> None:
+    """Refuse unpenalised columns that the other unpenalised ones could stand in for."""
+    design = learner.newton.design
+    for own, at in zip(learner.effects, design.slices, strict=True):
+        if not (len(own.labels) and (learner.n0[at] == 0).any()):
+            continue
+        assert isinstance(own.block, Columns)
+        learner.newton.factorize()
+        unknown = 1 - learner.newton.factors[0].credibility()[at]
+        unknown *= (learner.n0[at] == 0) & (own.block.scale > 0)
+        if unknown.sum() > 0.3:
+            names = [own.labels[j] for j in np.flatnonzero(unknown > unknown.max() / 1000)]
+            raise ValueError(
+                f"At n0=0 the slopes of {names[:20]} cannot be told apart: those columns are "
+                "collinear with each other or with an unpenalised key. Drop one, or give a "
+                "positive n0."
+            )
+
+
+def _conclude(learner: Learner, learned_with: float) -> Fit:
+    newton, family, pooled = learner.newton, learner.family, learner.pooled
+    design, n0, dispersion = newton.design, learner.n0.copy(), learner.dispersion
+    typical = [float(n0[at.start]) for at in design.slices]
+    # Averaged over its posterior, the prior's variance 1 / n0 exceeds that at the mode.
+    loosening = np.ones(design.width)
+    for at, component in reversed(list(enumerate(learner.components))):
+        typical[component.term] = float(np.exp(learner.state[at]))
+        if learner.is_infinite(at):
+            typical[component.term] = n0[component.members] = np.inf
+        else:
+            variance = learner.log_n0_variance[at]
+            loosening[component.members] = (1 + variance) * learned_with / dispersion
+
+    first = [at.start for at in design.slices]
+    unseen_n0 = np.where(n0 > 0, newton.n0 / loosening, weak_n0(family, newton.prior_mean))[first]
+    unseen_variance = dispersion / np.outer(unseen_n0, family.information(newton.prior_mean))
+    fixed = [term for term in learner.keys if typical[term] == 0]
+    if family.quadratic and fixed:
+        unseen_variance[fixed] = max(pooled.variance - dispersion, 0) / len(fixed)
+
+    coefficients = family.identify(newton.coefficients) * np.isfinite(n0)[:, None]
+    coefficients[-1] += newton.offset + newton.totals.origin
+    given_mean, values = learner.prior.mean, newton.penalty_values()
+    posterior = NormalPosterior(
+        family=family,
+        prior_mean=newton.prior_mean + newton.totals.origin if given_mean is None else given_mean,
+        dispersion=dispersion,
+        slices=design.slices,
+        coefficients=coefficients,
+        credibility=np.where(n0 > 0, learner.credibility.mean(1).clip(0, 1), 1.0),
+        uncertainty=_uncertainty(newton, newton.precision() / loosening[:, None], dispersion),
+        unseen_variance=unseen_variance,
+        penalties=np.array([values[at].sum() for at in design.slices]),
+        free_intercept=bool(n0[-1] == 0),
+    )
+    return Fit(posterior, typical, [n0[at] for at in design.slices])
+
+
+def _uncertainty(
+    newton: Newton, precision: Array, dispersion: float
+) -> list[Covariance] | Callable[[], list[Covariance]]:
+    """An iterative fit leaves its covariance, which costs more than the fit, until it is used."""
+    if not newton.partition.iterated:
+        newton.renew_hessians(staleness=1e-3)
+        pairs = zip(newton.hessians, precision.T, strict=True)
+        return [Factorization(*pair, newton.ranks).covariance(dispersion) for pair in pairs]
+    # The user may change X in the meantime.
+    blocks = [copy.deepcopy(b) if isinstance(b, Columns) else b for b in newton.design.blocks]
+    partition = Partition.choose(Design(blocks), newton.order, _ONCE / precision.shape[1])
+    weights = newton.channel_weights()
+    return partial(_covariances, partition, weights, precision, newton.ranks, dispersion)
+
+
+def _covariances(
+    partition: Partition, weights: list[Array], precision: Array, ranks: Array, dispersion: float
+) -> list[Covariance]:
+    with one_blas_thread():
+        return [
+            Factorization(Hessian(partition, own), prior, ranks).covariance(dispersion)
+            for own, prior in zip(weights, precision.T, strict=True)
+        ]

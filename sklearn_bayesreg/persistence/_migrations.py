@@ -1,0 +1,89 @@
+"""From each version of the format to the next. Records stay plain, and no class is consulted."""
+
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array
+from ._records import Saved
+
+_NEW_IN_2: dict[str, dict[str, Any]] = {"regularizer": {"column_n0": None}}
+
+
+def _from_version_1(saved: Saved) -> Saved:
+    """Version 1 held lists of the keys' properties, and coefficients in its solver's order."""
+    fields = saved.fields | _NEW_IN_2.get(saved.name, {})
+    if saved.name == "one_key_posterior":
+        fields["n0"] = float(fields["n0"][0])
+        fields["dispersion_variance"] = fields.pop("noise_doubt")
+    if saved.name == "model" and saved["solution"] is not None:
+        fields["solution"] = _solution(saved["solution"], saved["layout"])
+        fields["prior"] = Saved("prior", saved["prior"].fields | {"repulsion": None})
+    return Saved(saved.name, fields)
+
+
+def _solution(old: Saved, layout: Saved) -> Saved:
+    posterior, names, terms = old["posterior"], list(layout["terms"]), []
+    for at, (name, columns) in enumerate(layout["terms"].items()):
+        found = posterior["parents"][at] if "parents" in posterior.fields else {}
+        own = {"levels": old["levels"][at], "totals": old["by_level"][at]}
+        parents = {names[parent]: codes for parent, codes in found.items()}
+        terms.append(
+            Saved("key_term", {"name": name, "columns": columns, "parents": parents} | own)
+        )
+    scaling, numeric = posterior.fields.get("scaling"), layout["numeric"]
+    active = list(range(len(names) + (scaling is not None)))
+    if len(numeric) or not names:
+        zeros = np.zeros(len(numeric))
+        scaling = scaling or Saved("scaling", {"centre": zeros, "inverse_range": zeros})
+        own = {"name": "slopes", "columns": numeric, "scaling": scaling, "learned": False}
+        terms.append(Saved("slopes_term", own))
+    if posterior.name == "several_terms_posterior":
+        posterior = _normal_posterior(posterior)
+    fields = {"vocabularies": old["vocabularies"], "n0": old["n0"], "column_n0": None}
+    return Saved("solution", fields | {"terms": terms, "active": active, "posterior": posterior})
+
+
+def _normal_posterior(old: Saved) -> Saved:
+    blocks, intercept = old["blocks"], old["blocks"]["intercept"]
+    places, parts = list(blocks["keys"]), [effects[:-1] for effects in old["effects"]]
+    if old["scaling"] is not None:
+        scale = old["scaling"]["inverse_range"][:, None]
+        places.append(blocks["slopes"])
+        parts.append(old["slopes"] / np.where(scale > 0, scale, 1))
+    places.append(slice(intercept, intercept + 1))
+    parts.append(old["baseline"][None])
+    order, edges = np.r_[tuple(places)], [0, *accumulate(map(len, parts))]
+    unseen_variance = old["unseen_variance"]
+    fields = {name: old[name] for name in ("family", "prior_mean", "dispersion", "free_intercept")}
+    fields |= {
+        "slices": [slice(start, stop) for start, stop in pairwise(edges)],
+        "coefficients": np.vstack(parts),
+        "credibility": 1 - old["prior_weights"][order],
+        "covariances": [_covariance(own, order, intercept) for own in old["covariances"]],
+        "unseen_variance": np.pad(
+            unseen_variance, [(0, len(parts) - len(unseen_variance)), (0, 0)]
+        ),
+        "penalties": np.append(old["term_penalties"], 0.0),
+    }
+    return Saved("normal_posterior", fields)
+
+
+def _covariance(old: Saved, order: Array, intercept: int) -> Saved:
+    """Wide slopes lay past the intercept, with no loadings and a factor on row variances."""
+    loadings = np.pad(old["loadings"], [(0, len(order) - len(old["loadings"])), (0, 0)])
+    own, ties = old["own"].copy(), old["ties"]
+    variances = own + np.square(loadings).sum(1)
+    own[intercept + 1 :] *= old["wide_scale"]
+    if ties is not None:
+        ties = sparse.csr_array(ties, copy=True)
+        ties.resize((len(order), ties.shape[1]))
+        variances += ties.power(2).sum(1)
+        ties = ties[order]
+    fields = {"loadings": loadings[order], "own": own[order], "variances": variances[order]}
+    return Saved("covariance", fields | {"ties": ties})
+
+
+MIGRATIONS = [_from_version_1]

@@ -1,0 +1,1 @@
+"""The kinds of term that a model adds up, one a file."""

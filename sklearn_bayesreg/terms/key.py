@@ -1,0 +1,110 @@
+"""A key: an effect for each level, with a conjugate prior."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from .._input.dataset import Dataset
+from .._input.features import Features
+from .._input.keys import sort_order
+from .._input.levels import Levels
+from .._input.totals import Totals
+from .._solver.blocks import Design, Grouped, Intercept
+from .._solver.distributions import conjugate
+from .._solver.effects import Batch, Effects
+from .._solver.penalties import Conjugate
+from .._typing import Array, Term
+from .base import Basis, Fitted, Report, Training
+
+
+@dataclass(frozen=True)
+class KeyBasis(Basis):
+    levels: Levels
+    #: The training data of each level.
+    totals: Totals
+    #: The keys that this one is nested in, with each level's level there.
+    parents: dict[Term, Array] = field(default_factory=dict)
+
+    @classmethod
+    def learn(cls, name: Term, columns: Sequence[int], dataset: Dataset) -> tuple[Self, Array]:
+        """Return the term, and each training row's level."""
+        levels, codes = dataset.levels(columns)
+        is_pooled = dataset.numeric is None and len(dataset.codes) == 1
+        totals = dataset.totals if is_pooled else dataset.totals.group(codes, len(levels))
+        return cls(name, columns, levels, totals), codes
+
+    def block(self, features: Features) -> Grouped:
+        codes = self.levels.find([features.codes[at] for at in self.columns], features.numbered)
+        return Grouped(codes, len(self.levels))
+
+    def effects(self, training: Training, n0: float | None) -> Effects:
+        block = self.block(training.features)
+        return Effects(block, Conjugate, n0, [Batch(np.arange(block.width))], self.totals)
+
+    def report(self, fitted: Fitted, labels: Array) -> Report:
+        keys = [fitted.vocabularies[position].values for position in self.columns]
+        pairs = list(zip(keys, self.levels.components(), strict=True))
+        order = np.lexsort([np.argsort(sort_order(values))[code] for values, code in pairs[::-1]])
+        parts = [values[code[order]] for values, code in pairs]
+        if len(parts) == 1:
+            columns = {"key": _frame_ready(parts[0])}
+        else:
+            joined = [" / ".join(map(str, key)) for key in zip(*parts, strict=True)]
+            columns = {"key": np.array(joined, dtype=object)}
+            for position, part in zip(self.columns, parts, strict=True):
+                columns[f"key_{labels[position]}"] = _frame_ready(part)
+        totals, posterior, block = self.totals.take(order), fitted.posterior, fitted.block(self)
+        rows, shares = self._level_rows(fitted, order)
+        mean = posterior.mean(rows)
+        columns |= {
+            "n": totals.size,
+            "raw": totals.means() + totals.origin,
+            "estimate": mean,
+            "prior_weight": (
+                np.ones(len(order)) if block is None else posterior.prior_weights(block)[order]
+            ),
+        }
+        strength = posterior.level_strength(rows, mean, shares)
+        return Report(columns, *conjugate(posterior.family, mean, strength))
+
+    def _level_rows(self, fitted: Fitted, order: Array) -> tuple[Design, Array]:
+        """Return a row for each level within its parents, and the other keys' shares of the data.
+
+        The data fix the intercept only together with the other keys' average effect. Counting
+        uncertainty about that split would widen every level alike and hide their differences.
+        """
+        own = {self.name: order} | {name: codes[order] for name, codes in self.parents.items()}
+        blocks, shares = [], []
+        for term in (fitted.terms[at] for at in fitted.active):
+            width = term.width
+            blocks.append(Grouped(own.get(term.name, np.full(len(order), -1)), width))
+            is_other = isinstance(term, KeyBasis) and term.name not in own
+            shares.append(
+                term.totals.size / term.totals.size.sum() if is_other else np.zeros(width)
+            )
+        return Design([*blocks, Intercept(len(order))]), np.concatenate([*shares, [0.0]])
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+
+def _frame_ready(keys: Array) -> Array:
+    """Give keys one type that every frame library reads; a mix of types is shown as text."""
+    types = set(map(type, keys)) if keys.dtype == object else {str}
+    present = types - {type(None)}
+    if present <= {str}:
+        return keys
+    if present <= {dt.datetime, np.datetime64} or present <= {dt.timedelta, np.timedelta64}:
+        kind = "M" if present & {dt.datetime, np.datetime64} else "m"
+        return keys.astype(f"{kind}8[{'us' if present <= {dt.datetime, dt.timedelta} else 'ns'}]")
+    if types == {bool}:
+        return keys.astype(bool)
+    if types == {int} and min(keys) >= 0 and max(keys) < 2**64:
+        return keys.astype(np.uint64)
+    if present <= {int, float} and all(key is None or abs(key) < 2**53 for key in keys):
+        return keys.astype(float)
+    return np.array([None if key is None else str(key) for key in keys], dtype=object)
