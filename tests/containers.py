@@ -1,5 +1,8 @@
 """The same data as each library holds it, and the four estimators on one small problem."""
 
+from decimal import Decimal
+from itertools import groupby
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -72,6 +75,38 @@ def polars_coded(values, ordered):
     return series.cast(pl.Enum(categories) if ordered else pl.Categorical)
 
 
+def viewed(values):
+    """Text and bytes as views, which is how Polars hands them to Arrow."""
+    array = arrow(values)
+    views = {pa.string(): pa.string_view(), pa.binary(): pa.binary_view()}
+    return array.cast(views.get(array.type, array.type))
+
+
+def run_ends(values, make=arrow):
+    """A slice, whose runs begin before its first row."""
+    runs = [(value, len(list(run))) for value, run in groupby([values[-1], values[0], *values])]
+    ends = pa.array(np.cumsum([length for _, length in runs]), pa.int32())
+    encoded = pa.RunEndEncodedArray.from_arrays(ends, make([value for value, _ in runs]))
+    return pa.chunked_array([encoded[2:3], encoded[3:]])
+
+
+def coded_views(values):
+    coded = arrow(values).dictionary_encode()
+    views = viewed(coded.dictionary.to_pylist())
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(coded.indices, views)])
+
+
+def decimals(width):
+    """Floats as decimals of this type, and other values as usual."""
+
+    def make(values):
+        if not isinstance(values[0], float):
+            return chunked(values)
+        return pa.chunked_array([pa.array([Decimal(str(value)) for value in values], width)])
+
+    return make
+
+
 #: Each turns a list, with None for missing, into a column.
 COLUMNS = {
     "list": list,
@@ -90,7 +125,39 @@ COLUMNS = {
     "pyarrow": chunked,
     "pyarrow dictionary": lambda values: chunked(values, pa.Array.dictionary_encode),
     "pyarrow batch": arrow,
+    "pyarrow views": lambda values: pa.chunked_array([viewed(values)]),
+    "pyarrow view dictionary": coded_views,
+    "pyarrow run ends": run_ends,
+    "pyarrow run ends of views": lambda values: run_ends(values, viewed),
+    "pandas arrow views": lambda values: pandas_arrow(viewed(values)),
+    "pandas arrow run ends": lambda values: pandas_arrow(run_ends(values)),
 }
+
+DECIMALS = [pa.decimal32(8, 2), pa.decimal64(12, 2), pa.decimal128(30, 2), pa.decimal256(50, 2)]
+#: `COLUMNS`, and more ways to hold measurements.
+CONTAINERS = COLUMNS | {
+    **{f"pyarrow {width}": decimals(width) for width in DECIMALS},
+    **{f"pandas {w}": lambda values, w=w: pandas_arrow(decimals(w)(values)) for w in DECIMALS},
+}
+
+
+def table_of(make, columns):
+    """A table whose every column, given as a list, is held as `make` holds it."""
+    held = {name: make(values) for name, values in columns.items()}
+    first = next(iter(held.values()))
+    for kind, build in [
+        (pd.Series, pd.DataFrame),
+        (pl.Series, pl.DataFrame),
+        (pa.ChunkedArray, pa.table),
+        (pa.Array, pa.record_batch),
+    ]:
+        if isinstance(first, kind):
+            return build(held)
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    if isinstance(first, list):
+        return rows
+    cells = np.array(rows, dtype=object)
+    return np.ma.array(cells, mask=np.equal(cells, None)) if np.ma.isMaskedArray(first) else cells
 
 
 def beside(column, **others):

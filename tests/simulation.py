@@ -101,7 +101,7 @@ class Case:
 
 CASES = {
     "clicks": Case(sb.ConjugateBernoulli, "clicked", classes=[0, 1]),
-    "binomial": Case(sb.ConjugateBernoulli, ["misses", "hits"]),
+    "binomial": Case(sb.ConjugateBernoulli, ["hits", "misses"], classes=["hits", "misses"]),
     "labels": Case(sb.ConjugateMultinomial, "pet", classes=["cat", "dog", "fish"]),
     "table": Case(sb.ConjugateMultinomial, ["misses", "hits", "walks"]),
     "counts": Case(sb.ConjugatePoisson, "claims"),

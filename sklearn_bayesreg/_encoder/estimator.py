@@ -2,13 +2,15 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 from .._base.parameters import is_word, resolve_prior
 from .._base.stateful import StatefulEstimator
@@ -69,7 +71,7 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
     family_ : str
         The family's name.
     classes_ : ndarray of shape (n_classes,) or None
-        The classes. With two, the encoding is the probability of ``classes_[1]``.
+        The sorted classes. With two, the encoding is the probability of ``classes_[1]``.
     n0_ : float or dict
         Prior strength: a float with one term, otherwise a dict by term, parents included.
     prior_mean_ : float, ndarray of shape (n_classes,) or dict
@@ -92,9 +94,6 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
            [0.25],
            [0.5 ]])
     """
-
-    # Metadata routing gives `fit_transform` what is requested for `fit`.
-    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": None}
 
     def __init__(
         self,
@@ -123,6 +122,7 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         y: Any = None,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         regularizer: ConjugateRegularizer | None = None,
     ) -> Self:
         """Learn the encodings from all the rows.
@@ -135,6 +135,9 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
             Targets, or a table of class counts as a data frame or a float array.
         sample_weight : array-like of shape (n_samples,), default=None
             Frequencies: weight 3 equals three rows.
+        groups : array-like of shape (n_samples,), default=None
+            Unused, as there are no folds. Metadata routing sends ``fit`` and ``fit_transform``
+            the same arguments.
         regularizer : ConjugateRegularizer, default=None
             Sets n0, the prior mean or both, in place of the constructor.
 
@@ -271,6 +274,21 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
             raise ValueError(f"Two output columns would be named {repeated[0]!r}: rename a column.")
         return object_array(names)
 
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Request ``groups`` if the splitter does, unless ``set_fit_request`` says otherwise.
+
+        Returns
+        -------
+        MetadataRequest
+            What the encoder's methods take under metadata routing.
+        """
+        request = super().get_metadata_routing()
+        # A number of folds works with groups or without, so that choice stays with the user.
+        if request.fit.requests.get("groups") is None and not isinstance(self.cv, Integral):
+            wanted = get_routing_for_object(self.cv).split.requests.get("groups", False)
+            request.fit.add_request(param="groups", alias=wanted)
+        return request
+
     @property
     def family_(self) -> str:
         """The family's name."""
@@ -278,7 +296,7 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
 
     @property
     def classes_(self) -> Array | None:
-        """The sorted labels, or a count table's columns in their own order."""
+        """The sorted labels, or the sorted names of a count frame's columns."""
         return self._fitted().classes
 
     @property

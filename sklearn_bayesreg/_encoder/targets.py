@@ -1,12 +1,22 @@
 """The encoder's y, whose family may have to be told from its values."""
 
+import re
 from typing import Any
 
 import numpy as np
 
 from .._base.parameters import is_word
-from .._input.columns import Column, as_column, as_floats, distinct_values, holds_keys
+from .._input.columns import (
+    Column,
+    as_column,
+    as_floats,
+    distinct_values,
+    holds_keys,
+    is_missing,
+    is_written_number,
+)
 from .._input.dataset import describe_exposure, read_exposure
+from .._input.labels import Labels
 from .._input.layout import Layout
 from .._input.table import Table, as_frame
 from .._input.targets import Observations, read_classes, read_counts, read_measurements
@@ -16,6 +26,8 @@ from ..families._regression import RegressionFamily
 
 #: More distinct whole numbers than this could as well be counts or measurements.
 MAX_GUESSED_CLASSES = 20
+
+_FRACTION = re.compile(r"[.,]\d*[1-9]|[eE]-")
 
 
 def choose_family(
@@ -66,7 +78,9 @@ def _count_classes(y: Any) -> int | None:
     if len(column.shape) != 1 or not len(column):
         return None
     if holds_keys(column):
-        return len(distinct_values(column)[0])
+        labels = Labels(*distinct_values(column))
+        _refuse_written_numbers(labels)
+        return len(labels.found)
     by_position: Any = getattr(column, "iloc", column)
     if not _is_whole(by_position[:100]):  # usually enough, and much cheaper
         return None
@@ -80,6 +94,22 @@ def _count_classes(y: Any) -> int | None:
             "classes. Set family to 'gaussian', 'poisson' or 'multinomial'."
         )
     return count
+
+
+def _refuse_written_numbers(labels: Labels) -> None:
+    """Text is not taken for classes if the numbers that it spells would not be."""
+    written = np.array([is_written_number(label) for label in labels.found], dtype=bool)
+    numbers = labels.found[written]
+    if written[labels.codes].mean() <= 0.5 and written.mean() <= 0.5:
+        return
+    if len(numbers) <= MAX_GUESSED_CLASSES and not any(map(_FRACTION.search, numbers)):
+        return
+    strays = ~written & [not is_missing(label) for label in labels.found]
+    shown = f"beside {labels.listed(strays)}" if strays.any() else f"such as {str(numbers[0])!r}"
+    raise ValueError(
+        f"y holds {len(numbers):,} distinct numbers as text, {shown}. Convert y to numbers, or "
+        "if these are classes, set family to 'bernoulli' or 'multinomial'."
+    )
 
 
 def _is_whole(column: Column) -> bool:

@@ -1,5 +1,7 @@
 """One column of user data, from any library, as numbers or as distinct values."""
 
+import re
+import reprlib
 from collections import defaultdict
 from decimal import Decimal
 from itertools import count
@@ -11,6 +13,7 @@ import numpy as np
 from narwhals.dependencies import get_pandas, get_polars, get_pyarrow
 
 from .._typing import Array
+from . import arrow
 from .integers import factorize, representatives
 
 #: A NumPy array, a pandas Series, or a narwhals Series around any other library's.
@@ -20,11 +23,13 @@ Column: TypeAlias = Any
 #: Squares of anything larger, summed over rows, would overflow.
 MAX_MAGNITUDE = 1e150
 
+_WRITTEN_NUMBER = re.compile(r"\s*[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?%?\s*")
+
 
 def as_column(values: Any) -> Column:
     """Wrap a series of any library; make anything else an array, keeping its values' types."""
     if isinstance(values, nw.Series):
-        return values
+        return as_column(values.to_native()) if values.implementation.is_pyarrow() else values
     pandas, pyarrow = get_pandas(), get_pyarrow()
     if pandas and isinstance(values, pandas.Index | pandas.api.extensions.ExtensionArray):
         values = pandas.Series(values)
@@ -32,7 +37,7 @@ def as_column(values: Any) -> Column:
         return _unwrap(values)
     if pyarrow and isinstance(values, pyarrow.Array):
         values = pyarrow.chunked_array([values])
-    series = nw.from_native(values, series_only=True, pass_through=True)
+    series = nw.from_native(arrow.plain(values), series_only=True, pass_through=True)
     return series if isinstance(series, nw.Series) else as_array(values)
 
 
@@ -63,6 +68,8 @@ def _boxed(array: Array) -> Array:
 def _unwrap(series: Any) -> Column:
     """A pandas Series that only wraps a NumPy array is read as that array."""
     dtype = series.dtype
+    if arrow.is_awkward(dtype):
+        return as_column(get_pyarrow().array(series.array))
     sparse_objects = isinstance(dtype, get_pandas().SparseDtype) and dtype.kind in "OMm"
     plain = (
         isinstance(dtype, np.dtype) or sparse_objects or getattr(dtype, "storage", "") == "python"
@@ -88,6 +95,8 @@ def holds_keys(column: Column) -> bool:
         dtype = column.dtype
         if dtype == nw.Object:
             return holds_keys(object_array(column.to_list()))
+        if dtype == nw.Unknown and column.implementation.is_pyarrow():
+            return not get_pyarrow().types.is_decimal(column.to_native().type)  # of 256 bits
         return not (dtype.is_numeric() or dtype.is_temporal() or dtype == nw.Boolean)
     if hasattr(column.dtype, "pyarrow_dtype"):
         return holds_keys(as_column(get_pyarrow().array(column.array[:0])))
@@ -128,15 +137,47 @@ def as_floats(column: Column, name: str, advice: str = "") -> Array:
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, as in {name}.")
     if column.dtype != object or not all(map(_is_number, set(map(type, column)))):
-        for value in column:
-            if not _is_number(type(value)) and not is_missing(value):
-                what = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
-                raise ValueError(f"{name} must be numeric but holds {what}: '{value}'.{advice}")
+        if (row := _stray_row(column)) is not None:
+            value = column[row]
+            what = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
+            raise ValueError(
+                f"{name} must be numeric but holds {what}: {quoted(str(value))}, at row {row}."
+                + advice
+            )
         column = object_array([np.nan if is_missing(value) else value for value in column])
     try:
         return column.astype(float)
     except OverflowError:
-        raise ValueError(f"{name} holds a number too large for a float.{advice}") from None
+        row = next(at for at, value in enumerate(column) if abs(value) >= 2**1023)
+        raise ValueError(
+            f"{name} holds a number too large for a float, at row {row}.{advice}"
+        ) from None
+
+
+def _stray_row(column: Array) -> int | None:
+    """Return the row that best shows why these are not numbers, or None if they are.
+
+    One "?" in a file turns its whole column into text, so cells such as "1.5" are blamed last.
+    """
+    first = None
+    for row, value in enumerate(column):
+        if not _is_number(type(value)) and not is_missing(value):
+            if not is_written_number(value):
+                return row
+            first = row if first is None else first
+    return first
+
+
+def is_written_number(value: Any) -> bool:
+    """Return whether a value is text such as "1.5", "1,200" or "12%"."""
+    return isinstance(value, str) and _WRITTEN_NUMBER.fullmatch(value) is not None
+
+
+def quoted(value: Any) -> str:
+    """Show a cell in a message, shortened if it is long."""
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = 60
+    return short.repr(value.item() if isinstance(value, np.str_ | np.number | np.bool_) else value)
 
 
 def check_finite(values: Array, name: str, advice: str = "") -> Array:
@@ -158,7 +199,8 @@ def as_amounts(column: Column, name: str) -> Array:
     """Return counts, exposures or weights: finite and not negative."""
     values = check_finite(as_floats(column, name), name)
     if len(values) and values.min() < 0:
-        raise ValueError(f"{name} contains a negative value, first at row {np.argmax(values < 0)}.")
+        row = np.argmax(values < 0)
+        raise ValueError(f"{name} contains a negative value, first at row {row}: {values[row]:g}.")
     return values
 
 
@@ -211,8 +253,8 @@ def _simplified(column: Column) -> Column:
         return column
     pyarrow = get_pyarrow()
     if not pyarrow.types.is_dictionary(native.type):
-        return as_column(native.cast("large_string") if native.type == "string_view" else native)
-    if native.type.value_type not in ("string", "large_string", "string_view"):
+        return as_column(native)
+    if native.type.value_type not in ("string", "large_string"):
         return as_column(pyarrow.chunked_array([c.dictionary_decode() for c in native.chunks]))
     if sum(len(chunk.dictionary) for chunk in native.chunks) > len(native) * 20:
         return object_array(native.to_pylist())  # any kernel would read the whole dictionary
@@ -251,5 +293,8 @@ def surrogates(column: Column) -> Array:
         elif column.dtype not in (nw.Categorical, nw.Enum):
             native = native.rank("dense")
         return native.to_physical().cast(int).fill_null(-1).to_numpy()
-    encoded = column.to_arrow().dictionary_encode()
+    array = column.to_arrow()
+    if isinstance(array, get_pyarrow().ExtensionArray):  # such as UUIDs, which Arrow cannot hash
+        array = arrow.plain(array.storage)
+    encoded = array.dictionary_encode()
     return encoded.indices.cast("int64").fill_null(-1).to_numpy()

@@ -1,5 +1,6 @@
 """One group-by in a query engine, which returns the distinct rows of X and their sums."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +15,14 @@ from .faults import Fault, fault_codes, number_faults, raise_first
 from .layout import Layout
 from .named import Roles, listed_names
 from .table import Table
-from .targets import Observations, read_weights
+from .targets import BinomialColumns, Grouped, Observations, read_weights
 from .totals import MAX_CELLS, Totals, constant
 
 #: The most values, rows times columns, that may come back from an engine.
 MAX_RESULT = MAX_CELLS
+
+#: The names that Spark takes for a zone whose clocks always show UTC.
+_UTC = re.compile(r"(Etc/)?(UTC?|UCT|GMT|Z|Zulu|Universal|Greenwich)?([-+]?0+(:00)*)?")
 
 
 def is_lazy(X: Any) -> bool:
@@ -61,17 +65,21 @@ class LazyTable(Table):
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
         if not listed_names(y) or not isinstance(sample_weight, str | None):
             raise TypeError(
-                "A lazy frame has no row order, so y must be a column name or a list of count "
-                "columns, and sample_weight a column name or None. Otherwise collect it first."
+                "A lazy frame has no row order, so y must be a column name, a list of count "
+                "columns or binomial_counts of names, and sample_weight a column name or None. "
+                "Otherwise collect it first."
             )
         frame = nw.from_native(X)
         schema = frame.collect_schema()
         self.names, self.dtypes = schema.names(), schema.dtypes()
         self.roles = Roles.assign(self.names, listed_names(y), sample_weight)
-        self.source = _with_plain_names(frame)
+        self.binomial = y if isinstance(y, BinomialColumns) else None
+        self.source = _with_plain_columns(frame)
         self.n_columns = len(self.roles.features)
         features = [self.names[at] for at in self.roles.features]
         self.labels = features if listed_names(features) else range(self.n_columns)
+        if frame.implementation.is_spark_like():
+            self._refuse_local_times()
 
     def key_positions(self) -> list[int]:
         dtypes = [self.dtypes[at] for at in self.roles.features]
@@ -80,9 +88,11 @@ class LazyTable(Table):
     def group(self, layout: Layout, has_classes: bool, signed: bool) -> Groups:
         """Run the query. `signed` targets are measurements; the others are labels or counts."""
         targets = self.roles.targets
+        if self.binomial and not has_classes:
+            raise ValueError(f"y is {self.binomial}, but a regressor takes one column.")
         if len(targets) > 1 and not has_classes:
             raise ValueError(f"y names {len(targets)} columns, but a regressor takes one.")
-        are_labels = has_classes and len(targets) == 1
+        are_labels = has_classes and len(targets) == 1 and not self.binomial
         exposure = None if layout.exposure is None else self.roles.features[layout.exposure]
         faults = self._faults(layout, exposure, are_labels, signed)
         if are_labels:
@@ -95,17 +105,29 @@ class LazyTable(Table):
                 return self._sum_targets(faults, exposure, float(total / weight))
         return groups
 
+    def _refuse_local_times(self) -> None:
+        """No reading of these suits both of the ways in which Spark hands rows to `predict`."""
+        for position, at in enumerate(self.roles.features):
+            zone = getattr(self.dtypes[at], "time_zone", None)
+            if zone and not _UTC.fullmatch(zone):
+                raise ValueError(
+                    f"{self.describe(position)} holds timestamps in a Spark session whose time "
+                    f"zone is {zone}. toPandas() gives them as local times without the zone, "
+                    "which would not match the instants seen in training. Cast the column to "
+                    "timestamp_ntz or date, or set spark.sql.session.timeZone to UTC."
+                )
+
     def _count_labels(self, faults: list[Fault]) -> Groups:
         (target,), features = self.roles.targets, self.roles.features
         result = _run(self.source, [*features, target], {"rows": self._weight()}, faults)
         labels = result.get_column(_alias(target)).alias(self.names[target]).to_native()
-        return Groups(self._restore(result, features), _floats(result, "rows"), labels)
+        return Groups(self._restore(result, features), _floats(result, "rows"), Grouped(labels))
 
     def _sum_targets(self, faults: list[Fault], exposure: int | None, origin: float) -> Groups:
-        targets, features, weight = self.roles.targets, self.roles.features, self._weight()
+        channels, features, weight = self._channels(), self.roles.features, self._weight()
         source, size = self.source, None if exposure is None else _number(exposure)
-        if len(targets) > 1:
-            source, size = source.with_columns(trials=_add_up(targets)), nw.col("trials")
+        if len(channels) > 1:
+            source, size = source.with_columns(trials=_add_up(channels)), nw.col("trials")
 
         def weighted(values: nw.Expr) -> nw.Expr:
             return values if weight is None else values * weight
@@ -113,20 +135,35 @@ class LazyTable(Table):
         sums = {"rows": weight if size is None else weighted((size > 0).cast(nw.Float64))}
         if exposure is not None:
             sums[_alias(exposure)] = weighted(_number(exposure))
-        for at in targets:
-            y = _number(at) - origin if origin else _number(at)
+        if len(channels) == 2 and not self.binomial:  # the groups' sums would hide such rows
+            sums["below"] = (channels[1] < channels[0]).cast(nw.Float64)
+        for at, channel in enumerate(channels):
+            y = channel - origin if origin else channel
             # A row of size zero has y zero; some engines refuse to divide by zero.
             rate = y if size is None else y / (size + (size == 0).cast(nw.Float64))
-            sums[_alias(at)], sums[_alias(at, "square")] = weighted(y), weighted(y) * rate
+            sums[f"total{at}"], sums[f"square{at}"] = weighted(y), weighted(y) * rate
         result = _run(source, [at for at in features if at != exposure], sums, faults)
-        total, squares = (
-            self._restore(result, targets, prefix)
-            if len(targets) > 1
-            else _floats(result, _alias(targets[0], prefix))
-            for prefix in ("c", "square")
-        )
+        total, squares = (self._as_y(result, prefix) for prefix in ("total", "square"))
         X = self._restore(result, features)
         return Groups(X, _floats(result, "rows"), total, squares, origin)
+
+    def _channels(self) -> list[nw.Expr]:
+        """Return y's columns; for `binomial_counts`, the failures and the successes."""
+        columns = [_number(at) for at in self.roles.targets]
+        if not self.binomial:
+            return columns
+        trials = columns[1] if isinstance(self.binomial.trials, str) else self.binomial.trials
+        return [columns[0] * -1 + trials, columns[0]]
+
+    def _as_y(self, result: nw.DataFrame[Any], prefix: str) -> Any:
+        """Return the channels' sums in the form that y would take."""
+        if self.binomial:
+            return np.column_stack([_floats(result, f"{prefix}{at}") for at in (0, 1)])
+        names = {f"{prefix}{n}": self.names[at] for n, at in enumerate(self.roles.targets)}
+        if len(names) == 1:
+            return _floats(result, *names)
+        ever_below = bool(_floats(result, "below").any()) if len(names) == 2 else None
+        return Grouped(result.select(list(names)).rename(names).to_native(), ever_below)
 
     def _faults(
         self, layout: Layout, exposure: int | None, are_labels: bool, signed: bool
@@ -134,7 +171,12 @@ class LazyTable(Table):
         roles, faults = self.roles, []
         if roles.weight is not None:
             faults += self._check(roles.weight, f"sample_weight ({self.names[roles.weight]!r})")
-        for at in roles.targets:
+        if self.binomial:
+            names = self.binomial.describe()
+            for at, name in zip(roles.targets, names, strict=False):
+                faults += self._check(at, name)
+            faults.append(Fault(self._channels()[0] < 0, " exceed ".join(names)))
+        for at in [] if self.binomial else roles.targets:
             name = repr(self.names[at])
             name = f"y ({name})" if len(roles.targets) == 1 else f"Count column {name} of y"
             if are_labels and not self.dtypes[at].is_float():
@@ -161,9 +203,9 @@ class LazyTable(Table):
     def _weight(self) -> nw.Expr | None:
         return None if self.roles.weight is None else _number(self.roles.weight)
 
-    def _restore(self, result: nw.DataFrame[Any], columns: list[int], prefix: str = "c") -> Any:
+    def _restore(self, result: nw.DataFrame[Any], columns: list[int]) -> Any:
         """Return columns of the result as a native frame, under the user's names."""
-        names = {_alias(at, prefix): self.names[at] for at in columns}
+        names = {_alias(at): self.names[at] for at in columns}
         return result.select(list(names)).rename(names).to_native()
 
 
@@ -191,20 +233,30 @@ def _run(
     return result if "rows" in values else result.rename({"count": "rows"})
 
 
-def _with_plain_names(frame: nw.LazyFrame[Any]) -> nw.LazyFrame[Any]:
-    """Rename columns by position: engines parse dots, quotes and patterns within a name."""
-    names = frame.collect_schema().names()
-    aliases = [_alias(at) for at in range(len(names))]
+def _with_plain_columns(frame: nw.LazyFrame[Any]) -> nw.LazyFrame[Any]:
+    """Rename columns by position, and drop their collations.
+
+    Engines parse dots, quotes and patterns within a name. A collation would pool "a" with "A",
+    and return only one of the spellings.
+    """
+    schema = frame.collect_schema()
+    aliases = [_alias(at) for at in range(len(schema))]
+    text = {_alias(at) for at, dtype in enumerate(schema.dtypes()) if dtype == nw.String}
     if frame.implementation.is_duckdb():
-        listed = ", ".join(f"#{at + 1} AS {alias}" for at, alias in enumerate(aliases))
+        listed = ", ".join(
+            f"#{at + 1}{' COLLATE C' * (alias in text)} AS {alias}"
+            for at, alias in enumerate(aliases)
+        )
         return nw.from_native(frame.to_native().project(listed))
     if frame.implementation.is_spark_like():
-        return nw.from_native(frame.to_native().toDF(*aliases))
-    return frame.rename(dict(zip(names, aliases, strict=True)))
+        renamed = frame.to_native().toDF(*aliases)
+        columns = [renamed[a].cast("string").alias(a) if a in text else a for a in aliases]
+        return nw.from_native(renamed.select(*columns))
+    return frame.rename(dict(zip(schema.names(), aliases, strict=True)))
 
 
-def _alias(at: int, prefix: str = "c") -> str:
-    return f"{prefix}{at}"
+def _alias(at: int) -> str:
+    return f"c{at}"
 
 
 def _number(at: int) -> nw.Expr:
@@ -212,10 +264,10 @@ def _number(at: int) -> nw.Expr:
     return nw.col(_alias(at)).cast(nw.Float64)
 
 
-def _add_up(columns: Sequence[int]) -> nw.Expr:
+def _add_up(terms: Sequence[nw.Expr]) -> nw.Expr:
     """In halves, which keeps the expression shallow."""
-    half = len(columns) // 2
-    return _add_up(columns[:half]) + _add_up(columns[half:]) if half else _number(columns[0])
+    half = len(terms) // 2
+    return _add_up(terms[:half]) + _add_up(terms[half:]) if half else terms[0]
 
 
 def _is_number(dtype: Any) -> bool:

@@ -1,7 +1,7 @@
 """Keys in one spelling, so that equal keys match whatever library or dtype holds them."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -52,6 +52,7 @@ class Vocabulary:
                 return cls(values.astype(object, copy=False)), codes
             objects = [key if type(key) is str else _canonical(key, name) for key in objects]
             values, merged = number_objects(objects)
+            values, merged = _merge_decimals(values, merged, set(map(type, values)))
         except (TypeError, NotImplementedError) as error:  # Arrow cannot hash nested values
             raise TypeError(
                 f"{name} holds a value that cannot be a key ({error}): "
@@ -66,6 +67,9 @@ class Vocabulary:
         """Return the keys of all parts, and the new positions of each part's keys."""
         joined = np.concatenate([part.values for part in parts])
         values, codes = number_objects(joined) if joined.dtype == object else factorize(joined)
+        if joined.dtype == object:
+            types = frozenset().union(*(part.types for part in parts))
+            values, codes = _merge_decimals(values, codes, types)
         return cls(values), np.split(codes, np.cumsum([len(part) for part in parts[:-1]]))
 
     def find(self, column: Column, name: str) -> Array:
@@ -91,7 +95,11 @@ class Vocabulary:
         """Return the positions of keys that are already in their one spelling, or -1."""
         if self.values.dtype == object:
             found = map(self._object_index.get, keys.tolist(), repeat(-1))
-            return np.fromiter(found, np.intp, len(keys))
+            positions = np.fromiter(found, np.intp, len(keys))
+            if keys.dtype == object and not self.types.isdisjoint({float, Decimal, tuple}):
+                unseen = np.flatnonzero(positions < 0)
+                positions[unseen] = [self._position_as_rounded(key) for key in keys[unseen]]
+            return positions
         if keys.dtype != object:
             return self._integer_index.find(keys)
         whole = np.array([isinstance(key, int) and key in _INT64 for key in keys], dtype=bool)
@@ -100,10 +108,35 @@ class Vocabulary:
         return positions
 
     @cached_property
+    def types(self) -> frozenset[type]:
+        return frozenset(map(type, self.values) if self.values.dtype == object else [int])
+
+    @cached_property
     def kinds(self) -> frozenset[str]:
         """The sorts of key present, missing aside."""
-        types = set(map(type, self.values)) if self.values.dtype == object else {int}
-        return frozenset(_kind(found) for found in types - {type(None)})
+        return frozenset(_kind(found) for found in self.types - {type(None)})
+
+    def _position_as_rounded(self, key: Any) -> int:
+        """Match a Decimal with the float that it rounds to, whichever of them is the known key."""
+        if _holds(key, Decimal):
+            position = self._object_index.get(_rounded(key), -1)
+            return position if position >= 0 and _is_rounded(self.values[position]) else -1
+        matches = self._decimal_index.get(key, [-1]) if _holds(key, float) else [-1]
+        if len(matches) > 1:
+            first, second = self.values[matches[:2]]
+            raise ValueError(
+                f"The float key {key} could be {first!r} or {second!r}, which were distinct in "
+                "training. Keep such keys as decimals."
+            )
+        return matches[0]
+
+    @cached_property
+    def _decimal_index(self) -> dict[Any, list[int]]:
+        index: dict[Any, list[int]] = {}
+        for position, key in enumerate(self.values):
+            if _holds(key, Decimal):
+                index.setdefault(_rounded(key), []).append(position)
+        return index
 
     @cached_property
     def _integer_index(self) -> IntegerIndex:
@@ -112,6 +145,32 @@ class Vocabulary:
     @cached_property
     def _object_index(self) -> dict[Any, int]:
         return dict(zip(self.values.tolist(), range(len(self)), strict=True))
+
+
+def _merge_decimals(values: Array, codes: Array, types: Set[type]) -> tuple[Array, Array]:
+    """Let each float key take in the Decimals that round to it.
+
+    Only Decimals can be told apart by their last digits. Release 0.1.0 saved them as floats.
+    """
+    if not (types >= {float, Decimal} or tuple in types):
+        return values, codes
+    floats = set(filter(_is_rounded, values))
+    values, merged = number_objects([r if (r := _rounded(k)) in floats else k for k in values])
+    return values, merged.take(codes)
+
+
+def _rounded(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return tuple(map(_rounded, key))
+    return float(key) if isinstance(key, Decimal) else key
+
+
+def _is_rounded(key: Any) -> bool:
+    return _holds(key, float) and not _holds(key, Decimal)
+
+
+def _holds(key: Any, kind: type) -> bool:
+    return any(_holds(part, kind) for part in key) if type(key) is tuple else type(key) is kind
 
 
 def check_same_kind(known: frozenset[str], new: frozenset[str], name: str) -> None:
@@ -128,7 +187,7 @@ def _kind(found: type) -> str:
         ("strings", str),
         ("dates", dt.date | np.datetime64),
         ("durations", dt.timedelta | np.timedelta64),
-        ("numbers", Real),
+        ("numbers", Real | Decimal),
     ]:
         if issubclass(found, types):  # type: ignore[arg-type]
             return label
@@ -177,7 +236,9 @@ def _canonical(key: Any, name: str) -> Any:
         # Going through the shortest decimal makes float32 0.1 the same key as float64 0.1.
         return int(key) if float(key).is_integer() else float(str(key))
     if isinstance(key, Decimal):
-        return int(key) if key.is_finite() and key == key.to_integral_value() else float(key)
+        if not key.is_finite():
+            return float(key)
+        return int(key) if key == key.to_integral_value() else key
     if isinstance(key, dt.date | dt.timedelta | np.datetime64 | np.timedelta64):
         return _canonical_time(key)
     if isinstance(key, complex):

@@ -8,6 +8,7 @@ import narwhals as nw
 
 from .columns import holds_keys
 from .table import Table, as_frame
+from .targets import BinomialColumns
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ def listed_names(y: Any) -> list[str]:
     """Return y as a list of column names, if it has the form of one."""
     if isinstance(y, str):
         return [y]
+    if isinstance(y, BinomialColumns):
+        return y.names
     is_text = isinstance(y, list | tuple) and all(isinstance(entry, str) for entry in y)
     return list(y) if is_text else []
 
@@ -45,7 +48,8 @@ def split_named(X: Any, y: Any, sample_weight: Any, n_features: int | None) -> t
 
     `n_features` is the width of the training X, if there has been one.
     """
-    is_named = isinstance(y, str) or isinstance(sample_weight, str)
+    y_is_named = isinstance(y, str | BinomialColumns)
+    is_named = y_is_named or isinstance(sample_weight, str)
     if not is_named and not isinstance(y, list | tuple):
         return X, y, sample_weight
     frame = as_frame(X)
@@ -56,11 +60,13 @@ def split_named(X: Any, y: Any, sample_weight: Any, n_features: int | None) -> t
     table, columns = Table(X), list(frame.columns)
     spare = None if n_features is None else len(columns) - n_features
     spare = spare and spare - isinstance(sample_weight, str)
-    targets = [y] if isinstance(y, str) else _count_columns(y, table, spare)
+    targets = listed_names(y) if y_is_named else _count_columns(y, table, spare)
     if not targets and not is_named:
         return X, y, sample_weight
     roles = Roles.assign(columns, targets, sample_weight)
-    if targets:
+    if isinstance(y, BinomialColumns):
+        y = y.read(*(_select(frame, at) for at in roles.targets))
+    elif targets:
         y = _select(frame, roles.targets if len(targets) > 1 else roles.targets[0])
     if roles.weight is not None:
         sample_weight = _select(frame, roles.weight)

@@ -87,7 +87,7 @@ class Table:
 
     def column(self, position: int) -> Column:
         if isinstance(self.frame, nw.DataFrame):
-            return self.frame.get_column(str(self.labels[position]))
+            return as_column(self.frame.get_column(str(self.labels[position])))
         if self.frame is not None:
             label = self.labels[position]
             return as_column(

@@ -3,9 +3,9 @@
 import reprlib
 import warnings
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from functools import reduce
-from typing import Any, Self
+from numbers import Real
+from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,21 +13,13 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from .._typing import Array
-from .columns import (
-    MAX_MAGNITUDE,
-    Column,
-    as_amounts,
-    as_column,
-    as_floats,
-    check_finite,
-    distinct_values,
-    is_missing,
-    plain_array,
-)
+from .columns import Column, as_amounts, as_column, as_floats, check_finite, plain_array
+from .counts import read_count_table
+from .labels import Labels, complete_classes
+from .labels import UnknownLabels as UnknownLabels
+from .labels import class_positions as class_positions
 from .table import Table, as_frame
 from .totals import Totals, check_cells, constant, is_constant, sum_by, times
-
-_TOTALS = {"trials", "total", "attempts", "impressions"}
 
 
 @dataclass(frozen=True)
@@ -100,20 +92,59 @@ class Observations:
         )
 
 
-def binomial_counts(successes: ArrayLike, trials: ArrayLike) -> Array:
+@dataclass(frozen=True)
+class Grouped:
+    """Labels or counts with a row for each of an engine's groups."""
+
+    y: Any
+    #: For two count columns, whether the second was below the first in any row before grouping.
+    ever_below: bool | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class BinomialColumns:
+    """What `binomial_counts` returns for names: a y that is yet to be taken out of X."""
+
+    successes: str
+    trials: str | float
+
+    def __repr__(self) -> str:
+        return f"binomial_counts({self.successes!r}, trials={self.trials!r})"
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.successes, self.trials) if isinstance(name, str)]
+
+    def describe(self) -> tuple[str, str]:
+        """Name the successes and the trials in a message."""
+        return f"successes ({self.successes!r})", f"trials ({self.trials!r})"
+
+    def read(self, successes: Any, trials: Any = None) -> Array:
+        """Return the counts, given the columns that `names` lists."""
+        return _binomial_table(
+            successes, self.trials if trials is None else trials, *self.describe()
+        )
+
+
+@overload
+def binomial_counts(successes: str, trials: str | float) -> BinomialColumns: ...  # type: ignore[overload-overlap]
+@overload
+def binomial_counts(successes: ArrayLike, trials: ArrayLike) -> Array: ...
+def binomial_counts(successes: Any, trials: Any) -> Array | BinomialColumns:
     """Build the table of counts that :class:`ConjugateBernoulli` takes as ``y``.
 
     Parameters
     ----------
-    successes : array-like of shape (n_samples,)
-        Successes in each row.
-    trials : array-like of shape (n_samples,) or number
-        Trials in each row.
+    successes : array-like of shape (n_samples,) or str
+        Successes in each row, or the name of their column in ``X``.
+    trials : array-like of shape (n_samples,), str or number
+        Trials in each row. With named successes, a name or a number.
 
     Returns
     -------
-    ndarray of shape (n_samples, 2)
-        Failures, then successes, as floats.
+    ndarray of shape (n_samples, 2), or a reference to columns
+        Failures, then successes, as floats. For names, a ``y`` that takes those columns out of
+        the eager or lazy frame ``X``, wherever ``y`` may be a column's name.
 
     Examples
     --------
@@ -121,13 +152,32 @@ def binomial_counts(successes: ArrayLike, trials: ArrayLike) -> Array:
     >>> binomial_counts([3, 0], [10, 4])
     array([[7., 3.],
            [4., 0.]])
+    >>> import pandas as pd
+    >>> from sklearn_bayesreg import ConjugateBernoulli
+    >>> ads = pd.DataFrame({"ad": ["a", "b"], "clicks": [3, 0], "views": [10, 40]})
+    >>> model = ConjugateBernoulli(n0=10, prior_mean=0.1)
+    >>> model.fit(ads, binomial_counts("clicks", trials="views")).predict_proba(ads[["ad"]])[:, 1]
+    array([0.2 , 0.02])
     """
-    hits = as_amounts(_one_column(successes, "successes"), "successes")
-    tries = _amounts_per_row(trials, len(hits), "trials", "successes")
+    if not isinstance(successes, str) and not isinstance(trials, str):
+        return _binomial_table(successes, trials, "successes", "trials")
+    if not isinstance(successes, str) or not isinstance(trials, str | Real):
+        raise ValueError(
+            "binomial_counts cannot mix a column's name with an array: name both successes and "
+            "trials, or pass the values of both."
+        )
+    if not isinstance(trials, str):
+        trials = float(_amounts_per_row(trials, 1, "trials", "successes")[0])
+    return BinomialColumns(successes, trials)
+
+
+def _binomial_table(successes: Any, trials: Any, hits_name: str, tries_name: str) -> Array:
+    hits = as_amounts(_one_column(successes, hits_name), hits_name)
+    tries = _amounts_per_row(trials, len(hits), tries_name, hits_name)
     if (hits > tries).any():
         row = np.argmax(hits > tries)
         raise ValueError(
-            f"successes exceed trials, first at row {row}: {hits[row]:g} of {tries[row]:g}."
+            f"{hits_name} exceed {tries_name}, first at row {row}: {hits[row]:g} of {tries[row]:g}."
         )
     return np.column_stack([tries - hits, hits])
 
@@ -169,73 +219,41 @@ def read_counts(y: Any, weight: Array, exposure: Array | None, exposure_name: st
 
 def read_classes(y: Any, weight: Array, binary: bool, classes: Array | None = None) -> Observations:
     """Read labels or a table of counts, against known `classes` if there are any."""
+    grouped = y if isinstance(y, Grouped) else None
+    y = grouped.y if grouped else y
     if sparse.issparse(y):
         raise ValueError("y is sparse. Pass labels, or a dense table of counts.")
     frame = as_frame(y)
     target = as_column(y) if frame is None else frame
+    labels = size = None
     if len(target.shape) == 2 and target.shape[1] > 1:
         _check_length(target.shape[0], len(weight), "y", "X")
-        values, classes = _read_count_table(
-            y if np.ma.isMaskedArray(y) else target, frame is not None, classes
-        )
+        table = y if np.ma.isMaskedArray(y) else target
+        ever_below = grouped.ever_below if grouped else None
+        values, classes = read_count_table(table, frame is not None, classes, ever_below)
         size = values @ np.ones(len(classes))
     else:
-        column, name = _target_column(y, len(weight), target)
-        found, values = read_labels(column, name)
+        labels = Labels.read(*_target_column(y, len(weight), target), numbered=grouped is None)
         if classes is None:
-            classes = complete_classes(found) if binary else found
-        if classes is not found:
-            positions = class_positions(found, classes)
-            if not np.array_equal(positions, np.arange(len(found))):
-                values = positions.take(values)
-        size = None
+            classes = complete_classes(labels.found) if binary else labels.found
+        values = labels.codes if classes is labels.found else labels.positions(classes)
     if binary and len(classes) > 2:
+        are_found = labels is not None and classes is labels.found
+        listed = labels.listed() if labels and are_found else reprlib.repr(classes.tolist())
         raise ValueError(
-            f"Only binary classification is supported. y has {len(classes)} classes: "
-            "use ConjugateMultinomial."
+            f"Only binary classification is supported. y has {len(classes)} classes: {listed}. "
+            "Correct any stray labels, or use ConjugateMultinomial."
         )
     channels = 1 if binary else max(len(classes), 2)
     values = values if size is None else values[:, -channels:]
     return Observations(weight, size, values, classes, channels)
 
 
-def read_labels(column: Column, name: str = "y") -> tuple[Array, Array]:
-    """Return the sorted classes, and each row's position among them."""
-    found, codes = distinct_values(column)
-    if found.dtype.kind in "OMm" and any(map(is_missing, found)):
-        raise ValueError(f"{name} contains NaN or another missing label.")
-    if found.dtype == object:
-        is_text = [isinstance(label, str) for label in found]
-        if any(is_text) and not all(is_text):
-            raise ValueError(f"Unknown label type: {name} mixes strings with other labels.")
-        if not any(is_text) or getattr(column.dtype, "kind", "") == "U":
-            found = np.array([float(x) if isinstance(x, Decimal) else x for x in found])
-    if found.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported, as in {name}.")
-    if found.dtype.kind == "f":
-        if not (np.abs(found) <= np.float64(MAX_MAGNITUDE)).all():
-            check_finite(found[codes], name)
-        if (found != np.round(found)).any():
-            raise ValueError(
-                f"Unknown label type: {name} is continuous. A classifier takes labels or counts; "
-                "for rates, pass binomial_counts(successes, trials)."
-            )
-    classes, order = np.unique(found, return_inverse=True)
-    return classes, codes if np.array_equal(order, np.arange(len(order))) else order.take(codes)
-
-
-def complete_classes(found: Array) -> Array:
-    """A lone 0, 1, False or True implies the other."""
-    if len(found) == 1 and found.dtype.kind in "biuf" and found[0] in (0, 1):
-        return np.array([0, 1], dtype=found.dtype)
-    return found
-
-
 def declared_classes(declared: Any, known: Array | None) -> Array | None:
     """Return the classes for a batch: those known from earlier ones, or else those declared."""
     if declared is None:
         return known
-    classes = read_labels(_one_column(declared, "classes"), "classes")[0]
+    classes = Labels.read(_one_column(declared, "classes"), "classes").found
     if known is not None and set(classes.tolist()) != set(known.tolist()):
         raise ValueError(f"classes={classes.tolist()} differs from the earlier {known.tolist()}.")
     return classes if known is None else known
@@ -256,58 +274,9 @@ def wider_classes(first: Array | None, second: Array | None) -> Array | None:
     )
 
 
-class UnknownLabels(ValueError):
-    def __init__(self, labels: list[Any], classes: list[Any], all_unknown: bool) -> None:
-        super().__init__(labels, classes, all_unknown)
-        self.labels, self.classes, self.all_unknown = labels, classes, all_unknown
-
-    def __str__(self) -> str:
-        return (
-            f"y has {reprlib.repr(self.labels)}, which the classes {reprlib.repr(self.classes)} do "
-            "not have. With partial_fit, declare every label as classes in the first call."
-        )
-
-
-def class_positions(labels: Array, classes: Array) -> Array:
-    """Return where each label stands among the classes."""
-    known = {label: at for at, label in enumerate(classes.tolist())}
-    unknown = [label for label in labels.tolist() if label not in known]
-    if unknown:
-        raise UnknownLabels(unknown, list(known), all_unknown=len(unknown) == len(labels))
-    return np.array([known[label] for label in labels.tolist()], dtype=np.intp)
-
-
-def _read_count_table(target: Any, named: bool, classes: Array | None) -> tuple[Array, Array]:
-    if not named and target.dtype.kind != "f":
-        raise ValueError(
-            f"y is a 2-D array of {target.dtype}, which scikit-learn reads as multi-output labels. "
-            "For a table of counts pass a data frame, a float array (y.astype(float)) or "
-            "binomial_counts(successes, trials). cross_val_predict(method='predict_proba') turns "
-            "a table into integer ranks, so loop over the folds yourself."
-        )
-    table = Table(target)
-    names = np.array(list(target.columns)) if named else np.arange(table.n_columns)
-    names = names.astype(object) if names.dtype.kind == "U" else names
-    if len(set(names.tolist())) < len(names):
-        raise ValueError(f"The count columns of y have duplicate names: {names.tolist()}.")
-    if classes is None:
-        classes = names
-    elif len(names) != len(classes):
-        raise ValueError(f"y has {len(names)} count columns for {len(classes)} classes.")
-    positions = class_positions(names, classes) if named else names
-    counts = np.empty((table.n_rows, len(classes)), order="F")
-    for at, (name, position) in enumerate(zip(names.tolist(), positions, strict=True)):
-        counts[:, position] = as_amounts(table.column(at), f"Count column {name!r} of y")
-    for at, name in enumerate(classes.tolist()):
-        if str(name).lower() in _TOTALS and (counts[:, at] >= counts.sum(1) / 2).all():
-            raise ValueError(
-                f"Count column {name!r} of y looks like a total, but each column must count one "
-                "class. Pass failures and successes, as binomial_counts(successes, trials) does."
-            )
-    return counts, classes
-
-
 def _target_column(y: Any, n_rows: int, converted: Any = None) -> tuple[Column, str]:
+    if isinstance(y, str | BinomialColumns):
+        raise ValueError(f"y={y!r} names columns, but this estimator needs their values as y.")
     frame = as_frame(y)
     if converted is None:
         converted = as_column(y) if frame is None else frame

@@ -34,8 +34,8 @@ class TextVocabulary(Vocabulary):
         return vocabulary.values.take(codes)
 
     @cached_property
-    def kinds(self) -> frozenset[str]:
-        return frozenset(["strings"] if self.strings.null_count() < len(self) else [])
+    def types(self) -> frozenset[type]:
+        return frozenset([str] if self.strings.null_count() < len(self) else [])
 
 
 def learn_batch(column: Column, name: str) -> tuple[Vocabulary, Array]:

@@ -17,9 +17,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
+from .._input import arrow
 from .._models.base import ConjugateModel
 from ._conjugate_models import Conjugate
 from ._folds import Outcome, Problem, n_rows
+from ._named import take_named
 from ._objectives import Objective, Supplied, final_step
 from ._proposals import Trial, propose, starting_points
 from ._results import tabulate
@@ -157,12 +159,13 @@ class TuneRegSearchCV(MetaEstimatorMixin, BaseEstimator):
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             Whatever the estimator takes.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
-            The target.
+        y : array-like, str or list of str, default=None
+            The target. A name, a list of count columns or ``binomial_counts`` of names takes it
+            out of the frame ``X``.
         **params : dict
             As for GridSearchCV: ``groups`` goes to the splitter, ``sample_weight`` to the
             estimator and the scorer, and the rest to the estimator. With metadata routing on,
-            each goes where it was requested.
+            each goes where it was requested. A weight may name a column of ``X``.
 
         Returns
         -------
@@ -175,7 +178,11 @@ class TuneRegSearchCV(MetaEstimatorMixin, BaseEstimator):
         objective = _find_objective(estimator, space, self.training_loss, self.penalties)
         if y is None and get_tags(final_step(estimator)[1]).target_tags.required:
             raise ValueError("TuneRegSearchCV requires y to be passed, but the target y is None.")
-        X, y = indexable(X, y)
+        _, score_params, _, weight = self._route(params)
+        weights = [weight, score_params.get("sample_weight")]
+        X, y, params = take_named(X, y, params, weights, None)
+        X, y = indexable(arrow.indexable(X), arrow.indexable(y))
+        params = {name: arrow.indexable(value) for name, value in params.items()}
         fit_params, score_params, split_params, weight = self._route(params)
         if n_rows(weight) not in (None, n_rows(X)):
             raise ValueError(
@@ -211,10 +218,10 @@ class TuneRegSearchCV(MetaEstimatorMixin, BaseEstimator):
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The rows to score.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
-            Their target.
+        y : array-like, str or list of str, default=None
+            Their target, or its columns' names as in ``fit``.
         **params : dict
-            Passed to the scorer, such as ``sample_weight``.
+            Passed to the scorer, such as ``sample_weight``, which may name a column.
 
         Returns
         -------
@@ -224,6 +231,8 @@ class TuneRegSearchCV(MetaEstimatorMixin, BaseEstimator):
         best = self._best("score")
         if get_config()["enable_metadata_routing"]:
             params = process_routing(self, "score", **params).scorer.score
+        n_features = getattr(best, "n_features_in_", None)
+        X, y, params = take_named(X, y, params, [params.get("sample_weight")], n_features)
         return self.scorer_(best, X, y, **params)
 
     predict = _delegate("predict")

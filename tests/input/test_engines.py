@@ -23,6 +23,7 @@ from sklearn_bayesreg import (
     ConjugateGaussian,
     ConjugateMultinomial,
     ConjugatePoisson,
+    binomial_counts,
 )
 from sklearn_bayesreg._input import engines
 
@@ -46,20 +47,26 @@ def dask_reader():
 
 
 @pytest.fixture(scope="module")
-def spark_reader(tmp_path_factory):
+def spark_reader(spark):
+    return spark.read.parquet
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
     options = {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
+        "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
     }
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         with SparkSession.builder.master("local[2]").config(map=options).getOrCreate() as session:
-            yield session.read.parquet
+            yield session
 
 
 @pytest.fixture(
@@ -180,8 +187,19 @@ def test_constant_y(lazy):
         pa.array([dt.date(2020, 1, day) for day in (1, 1, 2, 2)]),
         pa.array(["a", "a", None, None]).dictionary_encode(),
         pa.array(["", "", None, None]),
+        pa.array(
+            [Decimal("0.1")] * 2 + [Decimal("0.10000000000000000001")] * 2, pa.decimal128(30, 20)
+        ),
     ],
-    ids=["nan and null", "large ids", "booleans", "dates", "categories", "empty string"],
+    ids=[
+        "nan and null",
+        "large ids",
+        "booleans",
+        "dates",
+        "categories",
+        "empty string",
+        "decimals",
+    ],
 )
 def test_keys_come_back_as_they_were(lazy, keys):
     frame = lazy({"key": keys, "clicked": [True, True, False, False, True][: len(keys)]})
@@ -254,6 +272,115 @@ def test_bad_values_are_refused_even_if_their_group_hides_them(lazy, case, colum
     assert not hasattr(model, "n_features_in_")
 
 
+ADS = {"ad": list("aabb"), "clicks": [1, 2, 0, 0], "views": [4, 6, 10, 30], "weight": [1, 1, 2, 0]}
+
+
+@pytest.mark.parametrize("estimator", [ConjugateBernoulli, ConjugateMultinomial])
+def test_binomial_counts_of_names(lazy, estimator):
+    mean = 0.1 if estimator is ConjugateBernoulli else [0.9, 0.1]
+    model = estimator(10, prior_mean=mean, categorical_features="all")
+    ads, y = pa.table({"ad": ["a", "b"]}), binomial_counts("clicks", trials="views")
+    model.fit(lazy(ADS), y, "weight")
+    assert_allclose(model.predict_proba(ads)[:, 1], [4 / 20, 1 / 30])
+    model.partial_fit(lazy(ADS), y, sample_weight="weight")
+    assert_allclose(model.predict_proba(ads)[:, 1], [7 / 30, 1 / 50])
+    model.fit(lazy(pa.table(ADS).select(["clicks", "ad"])), binomial_counts("clicks", 5))
+    assert_allclose(model.predict_proba(ads)[:, 1], [4 / 20, 1 / 20])
+
+
+def test_binomial_counts_of_names_learn_the_eager_prior(lazy):
+    data = messy_table(3)
+    data["tries"] = data["hits"] + data["misses"]
+    expected = ConjugateBernoulli().fit(data[["ad"]], binomial_counts(data["hits"], data["tries"]))
+    frame = lazy(data[["tries", "ad", "hits"]])
+    found = ConjugateBernoulli().fit(frame, binomial_counts("hits", "tries"))
+    assert_same_model(found, expected, data[["ad"]])
+
+
+def test_bad_binomial_columns(lazy):
+    y = binomial_counts("clicks", "views")
+    for change, message in [
+        ({"views": [4, 1, 10, 30]}, r"successes \('clicks'\) exceed trials \('views'\), in 1 row"),
+        ({"views": [4, None, 10, 30]}, r"trials \('views'\) contains NaN"),
+        ({"clicks": [1, -1, 0, 0]}, r"successes \('clicks'\) contains a negative"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            ConjugateBernoulli().fit(lazy(ADS | change), y, "weight")
+    with pytest.raises(ValueError, match="a regressor takes one"):
+        ConjugatePoisson().fit(lazy(ADS), binomial_counts("clicks", 5))
+
+
+def test_two_count_columns_are_judged_by_their_rows(lazy):
+    model = ConjugateBernoulli(2, prior_mean=0.5)
+    for y, message in (["clicks", "views"], "never below"), (["views", "clicks"], "sorted order"):
+        with pytest.raises(ValueError, match=f"{message}.*binomial_counts"):
+            model.fit(lazy(ADS), y, "weight")
+    # Only the sums have the second count above the first everywhere.
+    model.fit(lazy({"ad": ["a", "a"], "no": [1, 1], "yes": [0, 6]}), ["no", "yes"])
+    assert_allclose(model.predict_proba(pa.table({"ad": ["a"]})), [[0.3, 0.7]])
+
+
+def test_count_columns_are_sorted(lazy):
+    frame = lazy({"ad": ["a", "a"], "yes": [3, 2], "no": [1, 1], "blank": [0, 0]})
+    model = ConjugateMultinomial(3, prior_mean=[1 / 3] * 3).fit(frame, ["yes", "no", "blank"])
+    assert model.classes_.tolist() == ["blank", "no", "yes"]
+    assert_allclose(model.predict_proba(pa.table({"ad": ["a"]})), [[0.1, 0.3, 0.6]])
+
+
+def test_stray_labels_are_listed_without_the_positions_of_groups(lazy):
+    frame = lazy({"ad": list("aabb"), "said": ["yes", "no", "Yes ", "no"]})
+    with pytest.raises(ValueError, match="'Yes '") as refusal:
+        ConjugateBernoulli().fit(frame, "said")
+    assert "row" not in str(refusal.value)
+
+
+SPELLINGS = "(values ('a', 3), ('a', 3), ('A', 6)) t(k, y)"
+
+
+def assert_spellings_stay_apart(rows):
+    model = ConjugateGaussian(1, prior_mean=0).fit(rows, "y")
+    assert_allclose(model.predict(pa.table({"k": ["a", "A"]})), [2, 3])
+    labelled = ConjugateBernoulli(categorical_features="all").fit(rows, "k")
+    assert labelled.classes_.tolist() == ["A", "a"]
+
+
+@pytest.mark.parametrize(
+    ("default", "key"),
+    [("", "k collate nocase"), ("", "k collate nocase.noaccent"), ("nocase", "k")],
+)
+def test_duckdb_collations(default, key):
+    with duckdb.connect() as connection:
+        connection.execute(f"set default_collation = '{default}'")
+        assert_spellings_stay_apart(connection.sql(f"select {key} as k, y from {SPELLINGS}"))
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("collation", ["UTF8_LCASE", "UNICODE_CI"])
+def test_spark_collations(spark, collation):
+    pytest.importorskip("pyspark", minversion="4")
+    assert_spellings_stay_apart(spark.sql(f"select k collate {collation} k, y from {SPELLINGS}"))
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("zone", ["UTC", "Etc/UTC", "+00:00", "America/New_York", "+05:30"])
+@pytest.mark.parametrize("kind", ["timestamp", "timestamp_ntz", "date"])
+def test_spark_timestamps_match_their_collected_rows_or_are_refused(spark, zone, kind):
+    spark.conf.set("spark.sql.session.timeZone", zone)
+    rows = spark.sql(
+        f"select cast(timestamp(k) as {kind}) k, y from "
+        "(values ('2020-03-01', 3), ('2020-03-01', 3), ('2020-07-01', 6)) t(k, y)"
+    )
+    model = ConjugateGaussian(1, prior_mean=0, categorical_features="all")
+    try:
+        if kind == "timestamp" and zone in ("America/New_York", "+05:30"):
+            with pytest.raises(ValueError, match=r"'k' of X holds timestamps.*timestamp_ntz"):
+                model.fit(rows, "y")
+        else:
+            assert_allclose(model.fit(rows, "y").predict(rows.toPandas()[["k"]]), [2, 2, 3])
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", "UTC")
+
+
 def test_a_result_past_the_limit_is_refused(lazy, monkeypatch):
     monkeypatch.setattr(engines, "MAX_RESULT", 400)
     frame = lazy({"row": np.arange(101), "clicked": np.arange(101) % 2})
@@ -313,9 +440,9 @@ def test_labels_that_are_also_column_names():
 
 
 def test_a_batch_with_as_many_rows_as_count_columns():
-    frame = pd.DataFrame({"ad": list("abcab"), "misses": [0, 1, 1, 0, 1], "hits": [1, 0, 1, 1, 0]})
+    frame = pd.DataFrame({"ad": list("abcab"), "lost": [0, 1, 1, 0, 1], "won": [1, 0, 1, 1, 0]})
     model = ConjugateBernoulli(1, prior_mean=0.5, categorical_features="all")
-    model.partial_fit(frame[:3], ["misses", "hits"]).partial_fit(frame[3:], ["misses", "hits"])
+    model.partial_fit(frame[:3], ["lost", "won"]).partial_fit(frame[3:], ["lost", "won"])
     assert_allclose(model.predict_proba(frame[["ad"]][:2])[:, 1], [5 / 6, 1 / 6])
 
 

@@ -164,7 +164,7 @@ def test_count_tables_equal_their_trials(estimator, X):
     rows, labels = np.divmod(np.arange(80).repeat(counts.ravel()), 2)
     model = estimator(n0=2, dispersion=1)
     expected = means(model.fit(X.iloc[rows], labels), X)
-    columns = {"miss": counts[:, 0], "hit": counts[:, 1]}
+    columns = {"lost": counts[:, 0], "won": counts[:, 1]}
     tables = [
         counts.astype(np.float32),
         counts.astype(float).tolist(),
@@ -174,8 +174,8 @@ def test_count_tables_equal_their_trials(estimator, X):
     ]
     for table in tables:
         assert_allclose(means(model.fit(X, table), X), expected, atol=1e-6)
-    assert model.classes_.tolist() == ["miss", "hit"]
-    assert model.score(X, pd.DataFrame(columns)[["hit", "miss"]]) == model.score(X, tables[0])
+    assert model.classes_.tolist() == ["lost", "won"]
+    assert model.score(X, pd.DataFrame(columns)[["won", "lost"]]) == model.score(X, tables[0])
 
 
 @pytest.mark.parametrize("estimator", CLASSIFIERS)
