@@ -79,7 +79,9 @@ class LazyTable(Table):
         features = [self.names[at] for at in self.roles.features]
         self.labels = features if listed_names(features) else range(self.n_columns)
         if frame.implementation.is_spark_like():
-            self._refuse_local_times()
+            # narwhals remembers a session's first zone, so its dtypes may be out of date.
+            session = frame.to_native().sparkSession
+            self._refuse_local_times(session.conf.get("spark.sql.session.timeZone"))
 
     def key_positions(self) -> list[int]:
         dtypes = [self.dtypes[at] for at in self.roles.features]
@@ -105,11 +107,10 @@ class LazyTable(Table):
                 return self._sum_targets(faults, exposure, float(total / weight))
         return groups
 
-    def _refuse_local_times(self) -> None:
+    def _refuse_local_times(self, zone: str) -> None:
         """No reading of these suits both of the ways in which Spark hands rows to `predict`."""
         for position, at in enumerate(self.roles.features):
-            zone = getattr(self.dtypes[at], "time_zone", None)
-            if zone and not _UTC.fullmatch(zone):
+            if getattr(self.dtypes[at], "time_zone", None) and not _UTC.fullmatch(zone):
                 raise ValueError(
                     f"{self.describe(position)} holds timestamps in a Spark session whose time "
                     f"zone is {zone}. toPandas() gives them as local times without the zone, "

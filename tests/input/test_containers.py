@@ -78,9 +78,11 @@ CASES = {
     "ConjugateNB stream": Case(
         sb.ConjugateNB(FAMILIES, n0=2, calibrate=False), BY_FAMILY, "pet", "predict_proba", True
     ),
-    "ConjugateDensity": Case(sb.ConjugateDensity(n0=2), NUMBERS, None, "score_samples"),
+    "ConjugateDensity": Case(
+        sb.ConjugateDensity(n0=2, prior_mean=1), NUMBERS, None, "score_samples"
+    ),
     "ConjugateDensity stream": Case(
-        sb.ConjugateDensity(n0=2), NUMBERS, None, "score_samples", True
+        sb.ConjugateDensity(n0=2, prior_mean=1), NUMBERS, None, "score_samples", True
     ),
     "TuneRegSearchCV": Case(SEARCH, ["ad", "token", "price"], "amount", "predict"),
 }
