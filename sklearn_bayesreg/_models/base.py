@@ -65,7 +65,8 @@ class ConjugateModel(StatefulEstimator[Model]):
             PySpark is grouped in its own engine, and needs ``y`` to name columns.
         y : array-like of shape (n_samples,) or (n_samples, n_classes), str or list of str
             Targets. Classifiers also take a table of counts, as a data frame or a float array.
-            A name, or a list of count columns, takes them out of the frame ``X``.
+            A name, a list of count columns or ``binomial_counts`` of names takes them out of
+            the frame ``X``.
         sample_weight : array-like of shape (n_samples,) or str, default=None
             Frequencies: weight 3 equals three rows. A name takes them out of ``X``.
         regularizer : ConjugateRegularizer, default=None

@@ -26,7 +26,7 @@ class _Classifier(ClassifierMixin, UncertaintyMixin, StreamingMixin):
 
     @property
     def classes_(self) -> Array:
-        """The sorted labels, or a count table's columns in their own order."""
+        """The sorted labels, or the sorted names of a count frame's columns."""
         classes = self._fitted().classes
         assert classes is not None
         return classes
@@ -156,7 +156,7 @@ class ConjugateMultinomial(_Classifier):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The sorted labels, or the columns of a count table.
+        The sorted labels, or the sorted names of a count frame's columns.
     {attributes}
 
     Examples

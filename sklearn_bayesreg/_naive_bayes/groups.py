@@ -121,8 +121,8 @@ def _with_the_rest(table: Table, by_family: dict[Any, Any]) -> dict[Any, Any]:
         stored = (table.array[:, numeric] if taken else table.array).data
         counts = np.fmin.reduce(stored.real, initial=0) >= 0
     elif numeric and not isinstance(table.frame, nw.DataFrame | None):
-        dtypes = list(table.frame.dtypes)
-        if all(isinstance(dtypes[at], get_pandas().SparseDtype) for at in numeric):
+        dtypes = table.frame.dtypes.iloc[numeric]
+        if all(isinstance(d, get_pandas().SparseDtype) and d.fill_value == 0 for d in dtypes):
             counts = not (table.frame.iloc[:, numeric].sparse.to_coo().data < 0).any()
     result = dict(by_family)
     numeric_family = column_family("multinomial" if counts else "gaussian")

@@ -39,10 +39,11 @@ def read_output(estimator: Any) -> str | None:
 
 
 def read_requests(estimator: Any) -> dict[str, dict[str, Any]]:
-    """Return the metadata requests of each method whose requests are not the class's own."""
+    """Return the metadata requests of each method whose requests differ from a new estimator's."""
+    new = type(estimator)(**estimator.get_params(deep=False))  # the encoder's follow its splitter
     own, usual = (
         {method: getattr(routing, method).requests for method in _ROUTED_METHODS}
-        for routing in (estimator.get_metadata_routing(), type(estimator)().get_metadata_routing())
+        for routing in (estimator.get_metadata_routing(), new.get_metadata_routing())
     )
     return {method: requests for method, requests in own.items() if requests != usual[method]}
 

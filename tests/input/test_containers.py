@@ -119,10 +119,7 @@ def test_every_estimator_reads_every_container(name, container):
 
 @pytest.mark.parametrize("container", [name for name in CONTAINERS if name not in CODED])
 @pytest.mark.parametrize("model", [sb.ConjugateBernoulli(n0=2), sb.ConjugateNB()], ids=str)
-def test_types_alone_tell_keys_from_numbers(model, container, request):
-    if isinstance(model, sb.ConjugateNB) and container == "pandas sparse":
-        reason = "naive Bayes takes every sparse column's fill value for zero"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=ValueError, strict=True))
+def test_types_alone_tell_keys_from_numbers(model, container):
     columns = {name: DATA[name] for name in ["ad", "token", "gaps", "price", "years"]}
     X, plain = table_of(CONTAINERS[container], columns), pd.DataFrame(columns)
     found, right = (clone(model).fit(t, DATA["clicked"]).predict_proba(t) for t in (X, plain))

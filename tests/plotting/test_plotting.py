@@ -302,7 +302,7 @@ def test_any_mix_of_columns(family):
 
 def test_class_of_interest():
     X, y = [["a"], ["b"]], pd.DataFrame({"red": [6, 0], "green": [1, 2], "blue": [1, 2]})
-    model = ConjugateMultinomial(n0=4, prior_mean=[0.5, 0.25, 0.25]).fit(X, y)
+    model = ConjugateMultinomial(n0=4, prior_mean=[0.25, 0.25, 0.5]).fit(X, y)
     shrinkage, ranking, prior, theorem = (
         draw(display, model, X, y, class_of_interest="red") for display in DISPLAYS
     )
