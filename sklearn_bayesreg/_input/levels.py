@@ -19,7 +19,7 @@ def find_parents(levels: Sequence[Array], widths: Sequence[int]) -> list[dict[in
         if widths[child] < widths[parent]:
             continue
         mapping = np.empty(widths[child], dtype=np.intp)
-        for rows in slice(10_000), slice(None):  # the first rows rule out most pairs
+        for rows in slice(500), slice(20_000), slice(None):  # the first rows rule out most pairs
             mapping[levels[child][rows]] = levels[parent][rows]
             if not np.array_equal(mapping[levels[child][rows]], levels[parent][rows]):
                 break

@@ -44,7 +44,7 @@ def solve(
         if kinds in ([], [KeyBasis]):
             return _closed_form(family, dataset, prior, terms, active)
         features = Features(len(dataset.totals), dataset.codes, dataset.numeric)
-        training = Training(features, dataset.totals, labels, [], prior.ml, column_n0)
+        training = Training(features, dataset.totals, labels, terms, [], prior.ml, column_n0)
         return _several_terms(family, dataset, prior, terms, active, training, _progress(verbose))
 
 

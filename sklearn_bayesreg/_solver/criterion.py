@@ -36,13 +36,18 @@ class Hyperprior:
     #: n0 over the centre when there is no evidence.
     unproven: float = 1.0
 
+    def centre(self, weak: float) -> float:
+        if self.prior.repulsion is not None:
+            return self.size
+        return self.size * (weak / self.size) ** (1 / (1 + self.peers))
+
     def posterior(
         self, slope: float, information: float, n0: float, weak: float
     ) -> tuple[float, float]:
         """Add the hyperprior to the likelihood's slope and information in log n0."""
-        centre, repulsion = self.size, self.prior.repulsion
+        centre, repulsion = self.centre(weak), self.prior.repulsion
         if repulsion is None:
-            centre, repulsion = centre * (weak / centre) ** (1 / (1 + self.peers)), 0.5
+            repulsion = 0.5
             # To the normal approximation, what is known of the mean vanishes with n0. But a level
             # of one class is still a draw from the mean, so separated levels stop short of n0 = 0.
             slope += self.free_shares / (2 + 2 * n0)

@@ -88,7 +88,8 @@ def allow_for_small_levels(
 
     Each key gives its levels' rows, own means, information and prior precision. To first order a
     level shows `φ / (1 + (φ − 1) × blur)`. Blur is its effect's variance, times the squared slope
-    of the family's variance, times one plus the prior's weight in the level.
+    of the family's variance, times one plus the prior's weight in the level. The key that hides
+    most decides.
     """
     blurs = []
     for rows, mean, information, prior in keys:
@@ -97,6 +98,6 @@ def allow_for_small_levels(
         blurs.append((rows / rows.sum(), (skew / precision * (1 + prior / precision)).mean(1)))
     dispersion, last = plain, 0.0
     while dispersion > last * (1 + 1e-4):
-        shown = np.prod([shares @ (1 / (1 + (dispersion - 1) * blur)) for shares, blur in blurs])
+        shown = min((shares @ (1 / (1 + (dispersion - 1) * b)) for shares, b in blurs), default=1)
         dispersion, last = plain * min(1 / float(shown), _MAX_CORRECTION), dispersion
     return dispersion

@@ -20,8 +20,6 @@ class Batch:
     unit: float = 1.0
     #: Each also gets an n0 of its own, which makes their prior Student's t.
     heavy_tailed: bool = False
-    #: Their columns vary mostly between the levels of a key.
-    contested: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,3 +33,7 @@ class Effects:
     levels: Totals | None = None
     #: Names the columns in a message, if they must be identified when n0 is 0.
     labels: Sequence[str | int] = ()
+    #: Some column varies mostly between the levels of a key.
+    contested: bool = False
+    #: Another key is nested in this one.
+    has_children: bool = False

@@ -11,10 +11,11 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from .._input.totals import times
 from .._typing import Array, Matrix
 from .blocks import Grouped
 from .covariance import Covariance
-from .hessian import Hessian
+from .hessian import Hessian, RowProduct
 from .krylov import conjugate_gradient, lanczos
 
 #: Seeded vectors of random signs: for the traces that learning needs, and for intervals.
@@ -36,10 +37,11 @@ class Factorization:
         explained = hessian.eliminated_core.T @ self._response
         schur = hessian.core + np.diag(self.precision[self.core])
         schur -= explained.toarray() if sparse.issparse(explained) else explained
-        #: The same for the iterated coefficients, and the probes' solutions.
-        self._moves = self._probed = np.zeros((len(self.iterated), 1))
-        if last is not None:
-            self._moves, self._probed = last._moves, last._probed
+        #: The same for the iterated coefficients.
+        self._moves = (
+            np.zeros((len(self.iterated), len(self.core))) if last is None else last._moves
+        )
+        self._iterated_precision = self.precision[self.iterated, None]
         if len(self.iterated):
             schur = self._eliminate_iterated(schur)
         self._root = _inverse_root(schur)
@@ -70,29 +72,61 @@ class Factorization:
         variance[self.eliminated] = 1 / self.pivots + _row_squares(self._eliminated_loadings)
         if self.is_exact:
             return 1 - self.precision * variance
-        # Hutchinson's estimator. Each key has probes to itself, as far as they go round.
-        slices, n_blocks = self._iterated_slices, len(self._iterated_slices)
-        signs = self._signs(min(_TRACE_PROBES, 4 * n_blocks))
-        counts, n_sets = np.empty((len(signs), 1)), min(n_blocks, signs.shape[1])
-        for number, at in enumerate(slices):
-            used = np.arange(signs.shape[1]) % n_sets == number % n_sets
-            signs[at] *= used
-            counts[at] = used.sum()
-        scale = np.sqrt(self._schur_diagonal)
-        self._probed = self._solve(signs * scale, self._probed, 1e-3)[0]
-        signs /= scale * counts
         variance[self.iterated] = _row_squares(self._moves @ self._root)
-        variance[self.iterated] += np.einsum("ij,ij->i", self._probed, signs)
-        variance[self.eliminated] += np.einsum(
-            "ij,ij->i", self._follow(self._probed), self._follow(signs)
-        )
+        large = np.r_[self.eliminated, self.iterated]
+        # Hutchinson's estimator is the less noisy, the nearer to diagonal its matrix is.
+        by_rows = self.partition.design.n_rows < len(large)
         credibility = 1 - self.precision * variance
+        credibility[large] -= self._probe_rows() if by_rows else self._probe_coefficients()
         # Only sums are accurate, so each block's is shared out by what its diagonal suggests.
         alone = self.hessian.diagonal / (self.hessian.diagonal + self.precision)
         for block in self.partition.eliminated + self.partition.iterated:
             at = self.partition.design.slices[block]
             credibility[at] = alone[at] * (credibility[at].sum() / alone[at].sum())
         return credibility
+
+    def _probe_coefficients(self) -> Array:
+        """Return the credibility that the eliminated and iterated lose to the latter's variance.
+
+        Each block has probes to itself, as far as they go round, to keep out the others' noise.
+        """
+        n_blocks = len(self._iterated_slices)
+        signs = _signs(self.ranks[self.iterated], min(_TRACE_PROBES, 4 * n_blocks))
+        counts, n_sets = np.empty((len(signs), 1)), min(n_blocks, signs.shape[1])
+        for number, at in enumerate(self._iterated_slices):
+            used = np.arange(signs.shape[1]) % n_sets == number % n_sets
+            signs[at] *= used
+            counts[at] = used.sum()
+        scale = np.sqrt(self._schur_diagonal)
+        alone = 1 - self.precision[self.iterated] / self._schur_diagonal[:, 0]
+        solved = self._solve(signs * scale, 1e-3 * (alone @ alone))[0]
+        signs /= scale * counts
+        return np.r_[
+            self.precision[self.eliminated] * _row_dots(self._follow(solved), self._follow(signs)),
+            self.precision[self.iterated] * _row_dots(solved, signs),
+        ]
+
+    def _probe_rows(self) -> Array:
+        """The same, from the trace of each coefficient's part of the hat matrix."""
+        design = self.partition.design
+        signs = _signs(design.apply(self.ranks[:, None])[:, 0], _TRACE_PROBES)
+        target = design.transpose(signs * np.sqrt(self.hessian.weights / _TRACE_PROBES)[:, None])
+        own = target[self.eliminated] / self.pivots[:, None]
+        rest = target[self.iterated] - self._links_back @ own
+        solved = self._solve(rest, 1e-3 * np.vdot(rest, rest / self._schur_diagonal))[0]
+        alone = self.hessian.diagonal[self.eliminated] / self.pivots
+        return np.r_[
+            alone - _row_dots(target[self.eliminated], own + self._follow(solved)),
+            1 - _row_dots(target[self.iterated], solved),
+        ]
+
+    def shrinkage_matrix(self, members: Array) -> Array | None:
+        """Return these coefficients' covariance over their prior's, if they lie in the core."""
+        slots = self.partition.core_slots[members]
+        if slots.min() < 0:
+            return None
+        root = self._root[slots, slots.min() :] * np.sqrt(self.precision[members, None])
+        return root @ root.T
 
     def covariance(self, dispersion: float) -> Covariance:
         """Return the inverse times the dispersion."""
@@ -120,10 +154,12 @@ class Factorization:
         target = self.hessian.iterated_core - self._links_back @ self._response
         diagonal = schur.diagonal()
         left, last = diagonal, np.inf
+        residual = target - self._schur(self._moves) if self._moves.any() else target
         while np.any(left < last / 3):
             scale, last = np.sqrt(left), left
-            moves, residual = self._solve(target / scale, self._moves / scale, 1e-4)
-            self._moves, explained = moves * scale, target + residual * scale
+            change, residual = self._solve(residual / scale, 1e-3)
+            self._moves, residual = self._moves + change * scale, residual * scale
+            explained = target + residual
             left = diagonal - np.einsum("ij,ij->j", self._moves, explained)
             left = np.maximum(left, 1e-13 * diagonal)
         self._response = self._response + self._follow(self._moves)
@@ -132,7 +168,10 @@ class Factorization:
     def _inverse_schur_root(self, n_probes: int) -> tuple[Array, Matrix]:
         """Split the inverse into the largest diagonal that it holds, and samples of the rest."""
         scale = self._schur_diagonal**-0.5
-        only_keys, signs = sparse.issparse(self.hessian.eliminated_iterated), self._signs(n_probes)
+        only_keys, signs = (
+            sparse.issparse(self.hessian.eliminated_iterated),
+            _signs(self.ranks[self.iterated], n_probes),
+        )
         only_keys &= len(self._key_slices) == len(self._iterated_slices)
         share, sampled = None, []
         for probes in np.hsplit(signs, n_probes // _TRACE_PROBES):
@@ -142,20 +181,17 @@ class Factorization:
         independent = sparse.diags_array(share**0.5 * scale[:, 0], format="csr") if share else None
         return scale * np.hstack(sampled), independent
 
-    def _signs(self, n_probes: int) -> Array:
-        """Dealt by rank, so that neither the levels' names nor the rows' order can matter."""
-        drawn = np.random.default_rng(0).choice([-1.0, 1.0], (len(self.iterated), n_probes))
-        signs = np.empty(drawn.shape)
-        signs[np.argsort(self.ranks[self.iterated])] = drawn
-        return signs
-
-    def _solve(self, target: Array, start: Array, tolerance: float) -> tuple[Array, Array]:
-        residual = target - self._schur(start) if start.any() else target
-        change, residual, _ = conjugate_gradient(self._schur, self._jacobi, residual, tolerance)
-        return start + change, residual
+    def _solve(self, target: Array, tolerance: float) -> tuple[Array, Array]:
+        return conjugate_gradient(self._schur, self._jacobi, target, tolerance)[:2]
 
     def _schur(self, vectors: Array) -> Array:
-        result = self.hessian.iterated @ vectors + self.precision[self.iterated, None] * vectors
+        result = self._iterated_precision * vectors
+        if isinstance(product := self.hessian.iterated, RowProduct) and len(self.pivots):
+            key, change = self.partition.eliminated[0], product.right.apply(vectors)
+            levels, weights = self.partition.design.blocks[key], product.weights
+            change -= levels.apply(levels.transpose(times(weights, change)) / self.pivots[:, None])
+            return result + product.left.transpose(times(weights, change))
+        result += product @ vectors
         return result + self._links_back @ self._follow(vectors) if len(self.pivots) else result
 
     def _follow(self, vectors: Matrix) -> Matrix:
@@ -166,7 +202,9 @@ class Factorization:
         """Raising one key and lowering another meets only the priors, which a diagonal misses."""
         result = residual / self._schur_diagonal
         if self._key_slices:
-            shifts = self._shift_covariance @ [residual[at].sum(0) for at in self._key_slices]
+            shifts = self._shift_covariance @ [
+                np.einsum("ij->j", residual[at]) for at in self._key_slices
+            ]
             for at, shift in zip(self._key_slices, shifts, strict=True):
                 result[at] += shift
         return result
@@ -204,14 +242,25 @@ class Factorization:
         return [at for at, block in pairs if isinstance(block, Grouped)]
 
 
+def _signs(ranks: Array, n_probes: int) -> Array:
+    """Dealt by rank, so that neither the levels' names nor the rows' order can matter."""
+    signs = np.empty((len(ranks), n_probes))
+    signs[np.argsort(ranks)] = np.random.default_rng(0).choice([-1.0, 1.0], signs.shape)
+    return signs
+
+
 def _divide_rows(matrix: Matrix, divisors: Array) -> Matrix:
     if sparse.issparse(matrix):
         return sparse.diags_array(1 / divisors) @ matrix
     return matrix / divisors[:, None]
 
 
+def _row_dots(first: Array, second: Array) -> Array:
+    return np.einsum("ij,ij->i", first, second)
+
+
 def _row_squares(matrix: Array) -> Array:
-    return np.einsum("ij,ij->i", matrix, matrix)
+    return _row_dots(matrix, matrix)
 
 
 def _inverse_root(matrix: Array) -> Array:

@@ -55,6 +55,13 @@ class Partition:
         positions = self.design.positions
         return positions(self.eliminated), positions(self.iterated), positions(self.core)
 
+    @cached_property
+    def core_slots(self) -> Array:
+        """Each coefficient's position in the core, or -1."""
+        slots, core = np.full(self.design.width, -1), self.positions[2]
+        slots[core] = np.arange(len(core))
+        return slots
+
     def cross(self, first: int, second: int, weights: Array) -> Matrix:
         """Return the weighted products of two blocks' columns."""
         a, b = self.design.blocks[first], self.design.blocks[second]

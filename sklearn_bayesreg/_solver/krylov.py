@@ -16,13 +16,14 @@ def conjugate_gradient(
 ) -> tuple[Array, Array, int]:
     """Solve `apply(x) = target` from zero; return x, the residual and the number of products.
 
+    It takes at least one step, so that a run of warm starts converges whatever the tolerance.
     SciPy's `cg` stops on the residual's plain norm, which depends on the coefficients' units.
     """
     solution, residual = np.zeros(target.shape), target.copy()
     direction = precondition(residual)
     energy = np.vdot(residual, direction)
     for step in range(_MAX_STEPS):
-        if energy <= tolerance:
+        if energy <= tolerance * bool(step):
             return solution, residual, step
         image = apply(direction)
         curvature = np.vdot(direction, image)

@@ -1,49 +1,32 @@
-"""Learning the priors of several terms, by Fisher scoring with Anderson acceleration."""
+"""Learning the priors and the dispersion of several terms."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from .._typing import Array
-from ..families._regression import row_sums
-from .closed_form import Evidence
-from .criterion import Hyperprior, evidence_slope, key_hyperprior, replication
+from .components import Component, KeyStrength, Measures, NormalStrength
+from .criterion import replication
 from .dispersion import allow_for_small_levels, chi_square
 from .effects import Effects
 from .factorization import Factorization
+from .fixed_point import Anderson
 from .hessian import Hessian, Partition
 from .newton import Newton
-from .penalties import Conjugate
 from .prior import Pooled, Prior
+from .rivals import rival_ratio
 from .search import rise
 
 MAX_ROUNDS = 100
-#: The degrees of freedom of a heavy-tailed prior.
-_TAILS = 4.0
-#: The furthest that log n0 moves in one round.
-_MAX_STEP = 2.5
 #: n0 is learned as if this share of the variance of y were noise, or rounding would decide it.
 _LEAST_NOISE = 1e-6
-#: Beside other terms, a key that nothing tells from noise is shrunk this much more than alone.
-_UNPROVEN = 30.0
-#: An n0 is 0 at this share of a coefficient's data, and infinite at its inverse.
+#: An n0 of 0 is computed as this share of a coefficient's data, and an infinite one as its inverse.
 _TINY = 1e-11
 
 
-@dataclass(frozen=True)
-class Component:
-    """A learned n0."""
-
-    term: int
-    #: Positions among all the coefficients.
-    members: Array
-    unit: float
-    hyperprior: Hyperprior
-
-
 class Learner:
-    """The state is log n0 for each component, then each heavy-tailed coefficient's log ratio."""
+    """Alternates fits of the coefficients with steps in the components' states, end to end."""
 
     def __init__(
         self,
@@ -56,82 +39,60 @@ class Learner:
         self.newton, self.effects, self.prior, self.pooled = newton, effects, prior, pooled
         self.family, self.report, design = newton.family, report, newton.design
         self.components: list[Component] = []
-        #: Each coefficient's n0 where that is given, and elsewhere NaN.
-        self.given = np.full(design.width, np.nan)
-        tails = []
+        #: Each coefficient's n0 where no component sets it, and the data that it typically has.
+        self._given, self._data = np.ones((2, design.width))
         for term, (own, at) in enumerate(zip(effects, design.slices, strict=True)):
+            self._data[at] = pooled.size / own.block.width
             if own.n0 is not None:
-                self.given[at] = own.n0
-                continue
-            for batch in own.batches:
-                if own.levels is None:
-                    size = batch.unit * (batch.size + pooled.weak)
-                    peers, trust = len(batch.members) - 1, float(pooled.informative)
-                    hyperprior = Hyperprior(prior, size, peers, trust)
-                else:
-                    hyperprior = key_hyperprior(self.family, own.levels, prior, pooled)
-                    hyperprior = replace(hyperprior, unproven=_UNPROVEN)
-                members = at.start + batch.members
-                self.components.append(Component(term, members, batch.unit, hyperprior))
-                tails += [members] * (batch.heavy_tailed and len(members) > 1)
-        self.tails = np.concatenate([*tails, np.zeros(0, dtype=np.intp)])
-        self.data = np.repeat(
-            [pooled.size / b.width for b in design.blocks], [b.width for b in design.blocks]
-        )
-        self.keys = [term for term, own in enumerate(effects) if own.levels is not None]
+                self._given[at] = own.n0
+            elif own.levels is not None:
+                self.components.append(KeyStrength(term, at, own, newton, prior, pooled))
+            else:
+                self.components += [NormalStrength(term, at, b, prior, pooled) for b in own.batches]
+        self.keys = {term: own.levels for term, own in enumerate(effects) if own.levels is not None}
         self.dispersion = prior.dispersion or pooled.variance
-        self.credibility = np.zeros(newton.coefficients.shape)
-        self.log_n0_variance = np.zeros(len(self.components))
+        self.credibility = np.zeros(design.width)
+        self._factors: list[Factorization] = []
         # Plain likelihood maximises over unpenalised terms, as lme4 does, and so holds them fixed.
         self._random: Partition | None = None
         if prior.ml and self.components:
-            random = [at for at in newton.order if self.given[design.slices[at]].any()]
+            random = [at for at in newton.order if self._given[design.slices[at]].any()]
             self._random = Partition.choose(design, random, newton.flops)
-        self._conditional: list[Factorization] = []
-        self.set_state(self._start())
+        starts = [component.start(self._first_dispersion) for component in self.components]
+        #: Where each component's state starts.
+        self._heads = np.cumsum([0, *map(len, starts)])[:-1]
+        self._set_state(np.concatenate([*starts, []]))
 
-    def set_state(self, state: Array) -> None:
-        self.state, n0 = state, self.given.copy()
-        for component, log_n0 in zip(self.components, state, strict=False):
-            n0[component.members] = np.exp(log_n0)
-        n0[self.tails] *= np.exp(state[len(self.components) :])
-        self.n0 = n0
-        self.newton.n0 = np.where(n0 > 0, np.minimum(n0, self.data / _TINY), _TINY * self.data)
+    @property
+    def shared_n0(self) -> Array:
+        """Each component's n0. Plain likelihood may have switched it off."""
+        n0 = np.exp(self._state[self._heads])
+        data = self._data[[component.members[0] for component in self.components]]
+        return np.where(self.prior.ml & (n0 > 1e5 * data), np.inf, n0)
 
     def learn(self) -> bool:
-        """Move to the best priors; return whether they settled.
-
-        A column that varies mostly between levels competes with their key, and each may have a
-        maximum where it explains the data. So keys then start both weak and strong.
-        """
-        start, contested = self.state, any(b.contested for e in self.effects for b in e.batches)
-        keys = [at for at, c in enumerate(self.components) if c.term in self.keys]
-        if not (contested and keys):
-            return self._climb()
-        ends = []
-        for strength in (
-            1e-2 * np.exp(start[keys]),
-            1e2 * self.data[[self.components[at].members[0] for at in keys]],
-        ):
-            state = start.copy()
-            state[keys] = np.log(strength)
-            self.set_state(state)
-            ends.append((self._climb(), self.state))
-        (_, weak), (settled, strong) = ends
-        if np.abs(weak - strong).max() < 1:
+        """Move to the best priors; return whether they settled."""
+        start, settled = self._state.copy(), self._climb()
+        first, core = self._state, self.newton.partition.core
+        ratios = {
+            head: rival_ratio(self.newton, component.term, block, self.dispersion)
+            for head, component in zip(self._heads, self.components, strict=True)
+            for block in core
+            if component.term in self.keys and self.effects[block].contested
+        }
+        if set(ratios.values()) <= {1.0}:
             return settled
+        start[list(ratios)] = first[list(ratios)] - np.log(list(ratios.values()))
+        self._set_state(start)
+        self._climb()
+        second = self._state
 
         def slope_along(share: float) -> float:
-            self.set_state(strong + share * (weak - strong))
-            return float(self._derivatives(1e-3)[0] @ (weak - strong))
+            self._set_state(first + share * (second - first))
+            return float(self._step(self._fit(1e-3))[0] @ (second - first))
 
-        self.set_state(weak if rise(slope_along, 0, 1) > 0 else strong)
+        self._set_state(second if rise(slope_along, 0, 1) > 0 else first)
         return self._climb()
-
-    def is_infinite(self, component: int) -> bool:
-        """Return whether plain likelihood has switched a component off."""
-        data = self.data[self.components[component].members[0]]
-        return self.prior.ml and self.state[component] > np.log(1e6 * data)
 
     def measure(self, staleness: float) -> None:
         """Find each coefficient's credibility at the present fit."""
@@ -140,38 +101,45 @@ class Learner:
             newton.ranks[:] = newton.coefficients[:, -1]
         if not (self.family.quadratic and newton.is_factorized()):
             newton.factorize(staleness)
-        factors = newton.factors
-        if self._random is not None:
-            if not (self.family.quadratic and self._conditional):
-                hessians = [Hessian(self._random, w) for w in newton.channel_weights()]
-            else:
-                hessians = [factor.hessian for factor in self._conditional]
-            parts = zip(hessians, newton.precision().T, strict=True)
-            factors = self._conditional = [Factorization(*part, newton.ranks) for part in parts]
-        self.credibility = np.column_stack([factor.credibility() for factor in factors])
+        if self._random is None:
+            self._factors = newton.factors
+        else:
+            hessians = [factor.hessian for factor in self._factors]
+            if not (self.family.quadratic and hessians):
+                hessians = [Hessian(self._random, weights) for weights in newton.channel_weights()]
+            pairs = zip(hessians, newton.precision().T, strict=True)
+            self._factors = [Factorization(*pair, newton.ranks) for pair in pairs]
+        self.credibility = np.mean([factor.credibility() for factor in self._factors], axis=0)
 
     def update_dispersion(self, profile: bool) -> None:
         """`profile` asks for the Gaussian's likeliest value, and not its residuals' mean square."""
         newton, family, pooled = self.newton, self.family, self.pooled
-        trust = self._trust_in_dispersion()
-        if not trust:
+        if not (trust := self._trust_in_dispersion()):
             return
-        squares, used = chi_square(newton.point, pooled.mean), self.credibility.mean(1).sum()
+        squares, used = chi_square(newton.point, pooled.mean), self.credibility.sum()
         if profile and family.quadratic:
             squares += 2 * float(newton.n0 @ newton.penalty_values())
             used = 0.0 if self.prior.ml else self.credibility[self.n0 == 0].sum()
-        degrees = family.free_parameters(self.credibility.shape[1]) * (pooled.rows - used)
+        degrees = family.free_parameters(newton.totals.channels) * (pooled.rows - used)
         self.dispersion = pooled.dispersion(squares, degrees)
-        if profile and not self.prior.ml:
-            self.dispersion = max(self.dispersion, _LEAST_NOISE * pooled.variance)
         if not family.quadratic:
-            keys = [
-                (self.effects[term].levels.rows, *self._levels(term))  # type: ignore[union-attr]
-                for term in self.keys
-            ]
+            keys = [(levels.rows, *newton.levels(term)) for term, levels in self.keys.items()]
             self.dispersion = 1 + trust * (
                 allow_for_small_levels(family, self.dispersion, keys) - 1
             )
+        elif profile and not self.prior.ml:
+            self.dispersion = max(self.dispersion, _LEAST_NOISE * pooled.variance)
+
+    @cached_property
+    def _first_dispersion(self) -> float:
+        """For the Gaussian, what the keys leave of the variance, though their parts may overlap."""
+        keys = [component for component in self.components if isinstance(component, KeyStrength)]
+        if not (keys and self.family.quadratic) or self.prior.dispersion is not None:
+            return self.prior.dispersion or 1.0
+        least, left = min(key.dispersion for key in keys), self.pooled.variance
+        return float(
+            np.clip(left - sum(key.explained for key in keys), least / len(keys) ** 0.5, least)
+        )
 
     def _trust_in_dispersion(self) -> float:
         """Overdispersed counts look like differences between levels, unless those repeat."""
@@ -182,129 +150,81 @@ class Learner:
             return 0.0
         if self.family.has_trials and not (totals.size > totals.rows * (1 + 1e-9)).any():
             return 0.0
-        levels = [own.levels for own in self.effects if own.levels is not None]
-        return min((replication(level.rows) for level in levels), default=1.0)
+        return min((replication(levels.rows) for levels in self.keys.values()), default=1.0)
 
-    def _start(self) -> Array:
-        """Each key starts where it would end alone, and other terms start weak."""
-        state = np.zeros(len(self.components) + len(self.tails))
-        for at, component in enumerate(self.components):
-            levels, n0 = self.effects[component.term].levels, 10 * component.unit * self.pooled.weak
-            if levels is not None:
-                alone = replace(self.prior, n0=(None,), ml=False)
-                n0 = Evidence(self.family, levels, alone).best_n0()
-            state[at] = np.log(n0)
-        return state
+    def _set_state(self, state: Array) -> None:
+        self._state, self.n0 = state, self._given.copy()
+        for component, own in self._parts():
+            self.n0[component.members] = component.n0(own)
+        workable = np.minimum(self.n0, self._data / _TINY)
+        self.newton.n0 = np.where(self.n0 > 0, workable, _TINY * self._data)
+
+    def _parts(self) -> list[tuple[Component, Array]]:
+        return list(zip(self.components, np.split(self._state, self._heads[1:]), strict=False))
 
     def _climb(self) -> bool:
-        n_shared, exact = len(self.components), self.prior.ml and self.family.quadratic
-        history: list[tuple[Array, Array]] = []
-        gain = np.inf
+        exact, anderson, gain = self.prior.ml and self.family.quadratic, Anderson(), np.inf
+        weights = np.concatenate(
+            [np.r_[1, np.full(len(s) - 1, len(s) ** -0.5)] for _, s in self._parts()]
+        )
         for round_number in range(1, MAX_ROUNDS + 1):
             # The coefficients need be no more exact than n0 is so far.
-            slope, step = self._derivatives(1e-12 if exact else np.clip(gain / 100, 1e-4, 1.0))
+            fit = self._fit(1e-12 if exact else float(np.clip(gain / 100, 1e-4, 1.0)))
             self.report(
-                f"round {round_number}: n0 {np.exp(self.state[:n_shared])}, "
-                f"dispersion {self.dispersion:.6g}"
+                f"round {round_number}: n0 {self.shared_n0}, dispersion {fit.dispersion:.6g}"
             )
-            history = [*history[-5:], (self.state, step)]
-            weights = np.sqrt(np.abs(slope) / np.maximum(np.abs(step), 1e-300))
-            move = _anderson(history, weights)
-            if move @ slope <= 0:
-                history, move = history[-1:], step
-            move = move.clip(-_MAX_STEP, _MAX_STEP)
-            self.set_state(self.state + move)
+            slope, step = self._step(fit)
+            if round_number == 1 and self._jump(fit, step):
+                continue
+            move = anderson.move(self._state, step, slope, weights)
+            self._set_state(self._state + move)
             gain = max(move @ slope, step @ slope) / 2
             largest = max(np.abs(step).max(), np.abs(move).max())
-            if largest < (1e-6 if exact else 0.02) or (gain < 0.002 and not self.prior.ml):
+            is_flat = gain < 0.005 * len(self.components) and not self.prior.ml
+            if largest < (1e-6 if exact else 0.02) or is_flat:
                 return True
         return False
 
-    def _derivatives(self, nats: float) -> tuple[Array, Array]:
-        """Fit to within `nats`; return the criterion's slope, and a step for each value alone."""
-        newton, family, n_shared = self.newton, self.family, len(self.components)
-        if family.quadratic:
+    def _jump(self, fit: Measures, step: Array) -> bool:
+        jumps = [part.jump(own, fit, self._weak(part)) for part, own in self._parts()]
+        if any(jumps):
+            steps = np.split(step, self._heads[1:])
+            moves = [
+                np.r_[j, np.zeros(len(s) - 1)] if j else s
+                for j, s in zip(jumps, steps, strict=True)
+            ]
+            self._set_state(self._state + np.concatenate(moves))
+        return any(jumps)
+
+    def _fit(self, nats: float) -> Measures:
+        newton, pooled = self.newton, self.pooled
+        if self.family.quadratic:
             newton.factorize()
-        newton.minimize(nats * self.dispersion, 1e-10 * self.pooled.information)
-        self.measure(staleness=0.02)
+        newton.minimize(nats * self.dispersion, 1e-10 * pooled.information)
+        self.measure(staleness=0.05)
         self.update_dispersion(profile=True)
-        channels = self.credibility.shape[1]
-        share = family.free_parameters(channels) / channels
-        df = share * row_sums(self.credibility)
-        paid = 2 * newton.n0 * newton.penalty_values() / self.dispersion
-        slope, step = np.zeros((2, len(self.state)))
-        for at, component in enumerate(self.components):
-            members, n0 = component.members, float(np.exp(self.state[at]))
-            own_df, own_paid = max(df[members].sum(), 0.0), paid[members].sum()
-            evidence = (own_df - own_paid) / 2
-            if component.term in self.keys and not family.quadratic:
-                evidence = self._key_evidence(component.term, n0, share)
-            if family.has_trials:
-                # A trial's variance cannot grow with other effects' uncertainty, as the normal
-                # approximation has it do. Crossed keys of small levels would shrink too far.
-                others = df.sum() - (own_df if component.term in self.keys else 0.0)
-                leverage = max(others / (share * channels) - 1, 0.0) / self.pooled.size
-                evidence -= min(leverage, 1.0) * own_df / 2
-            information = share * np.square(self.credibility[members]).sum() / 2
-            slope[at], information = component.hyperprior.posterior(
-                evidence, information, n0, self._weak(component)
-            )
-            self.log_n0_variance[at] = component.hyperprior.log_n0_variance(information)
-            slope[at] *= not (self.is_infinite(at) and slope[at] > 0)
-            step[at] = _scoring_step(slope[at], information)
-        # Fellner and Schall's update, with the tails' degrees of freedom on both sides.
-        above = np.maximum(df[self.tails], 0) + _TAILS
-        below = paid[self.tails] + _TAILS * np.exp(self.state[n_shared:])
-        slope[n_shared:], step[n_shared:] = (above - below) / 2, np.log(above / below)
-        return slope, step
-
-    def _key_evidence(self, term: int, n0: float, share: float) -> float:
-        """Small counts are far from normal, so a level is conjugate given the other terms.
-
-        Their uncertainty then enters as it does for a normal.
-        """
-        newton, at = self.newton, self.newton.design.slices[term]
-        mean, information, precision = self._levels(term)
-        strength = n0 * (1 + information / precision) / self.dispersion
-        given_others = evidence_slope(
-            self.family,
-            n0 / self.dispersion,
-            newton.prior_mean,
-            newton.coefficients[at],
-            mean,
-            strength,
+        return Measures(
+            newton=newton,
+            factors=self._factors,
+            dispersion=self.dispersion,
+            credibility=self.credibility,
+            free=self.family.free_parameters(newton.totals.channels),
+            paid=2 * newton.n0 * newton.penalty_values() / self.dispersion,
+            df_per_trial=self.credibility.sum() / pooled.size,
+            df_per_row=self.credibility.sum() / pooled.rows,
         )
-        lost = information / (information + precision) - self.credibility[at]
-        return float(given_others.sum() - share * lost.sum() / 2)
 
-    def _levels(self, term: int) -> tuple[Array, Array, Array]:
-        """Return a key's own means, and the data's and the prior's precision for each level."""
-        newton, at = self.newton, self.newton.design.slices[term]
-        penalty = newton.penalties[term]
-        assert isinstance(penalty, Conjugate)
-        information = np.column_stack([hessian.diagonal[at] for hessian in newton.hessians])
-        precision = newton.n0[at, None] * penalty.curvature()
-        return self.family.interior(penalty.mean), information, precision
+    def _step(self, fit: Measures) -> tuple[Array, Array]:
+        """Return the criterion's slope, and each component's own step."""
+        found = [
+            np.multiply(component.step(own, fit, self._weak(component)), np.isfinite(n0))
+            for (component, own), n0 in zip(self._parts(), self.shared_n0, strict=True)
+        ]
+        slope, step = np.hstack(found)
+        return slope, step
 
     def _weak(self, component: Component) -> float:
         """Return what one observation is worth, when finer keys' effects are part of its noise."""
         n_levels = len(component.members) if component.term in self.keys else 0
-        finer = sum(
-            np.exp(-log_n0)
-            for other, log_n0 in zip(self.components, self.state, strict=False)
-            if other.term in self.keys and len(other.members) > n_levels
-        )
-        return float(component.unit / (1 / self.pooled.weak + finer))
-
-
-def _scoring_step(slope: float, information: float) -> float:
-    """Return the step in log n0 that Fisher scoring takes in the variance, or else in n0."""
-    return float(np.sign(slope) * min(np.log1p(abs(slope) / max(information, 1e-300)), _MAX_STEP))
-
-
-def _anderson(history: Sequence[tuple[Array, Array]], weights: Array) -> Array:
-    """Return the move to the mix of earlier states whose steps come nearest to cancelling."""
-    states, steps = (np.array(values) for values in zip(*history, strict=True))
-    changes = np.diff(steps, axis=0)
-    mix = np.linalg.lstsq((changes * weights).T, steps[-1] * weights, rcond=1e-3)[0]
-    return steps[-1] - mix @ (np.diff(states, axis=0) + changes)
+        finer = [c.term in self.keys and len(c.members) > n_levels for c in self.components]
+        return float(1 / (1 / self.pooled.weak + np.exp(-self._state[self._heads[finer]]).sum()))

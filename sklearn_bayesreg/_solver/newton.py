@@ -90,6 +90,13 @@ class Newton:
         """Return each coefficient's penalty for each unit of n0."""
         return np.concatenate([penalty.values() for penalty in self.penalties])
 
+    def levels(self, key: int) -> tuple[Array, Array, Array]:
+        """Return a key's own means, and the data's and the prior's precision for each level."""
+        at, penalty = self.design.slices[key], self.penalties[key]
+        assert isinstance(penalty, Conjugate)
+        data = np.column_stack([hessian.diagonal[at] for hessian in self.hessians])
+        return self.family.interior(penalty.mean), data, self.n0[at, None] * penalty.curvature()
+
     def renew_hessians(self, staleness: float) -> None:
         """The weights are kept if no η has moved by more than `staleness`."""
         if self._moved > staleness:
@@ -127,7 +134,8 @@ class Newton:
             step = self._precondition(-gradient)
             energy, last = -float(np.vdot(gradient, step)), energy
             # A far outlier's curvature hides all else until η has gone far enough to leave it.
-            if (energy <= tolerance and self._stride < 0.25) or 0.9 * last <= energy <= rounding:
+            is_close = energy <= tolerance or 0.9 * last <= energy <= rounding
+            if is_close and self._stride < 0.25 and (n_steps or not energy > 0):
                 return True
             first, products = first or energy, 0
             if self.family.vector or not (self.factors[0].is_exact and self.is_factorized()):
@@ -141,7 +149,7 @@ class Newton:
                 return energy <= max(rounding, tolerance)
             if self.learns_mean and n_steps < _MAX_FOLLOWED:
                 self._follow_mean()
-            if not self.family.quadratic and (products > 10 or self._moved > 2):
+            if not self.family.quadratic and (products > 10 or self._moved > 1.5):
                 self.factorize()
         return False
 
@@ -168,8 +176,13 @@ class Newton:
             if length * reach <= 0.5 or self._objective() <= before + 0.01 * length * slope:
                 break
             length /= 2
-        self._stride = length * distance
-        self._moved += self._stride
+        if not self.family.quadratic:
+            # Rows count by their part in the step's work, so saturated ones may move freely.
+            np.abs(change, out=change)
+            work = start.weights * change
+            work *= change
+            self._stride = length * float(np.vdot(work, change)) / max(work.sum(), -slope)
+            self._moved += self._stride
         self.steps += 1
         return True
 

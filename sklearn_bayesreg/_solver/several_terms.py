@@ -96,13 +96,14 @@ def _conclude(learner: Learner, learned_with: float) -> Fit:
     typical = [float(n0[at.start]) for at in design.slices]
     # Averaged over its posterior, the prior's variance 1 / n0 exceeds that at the mode.
     loosening = np.ones(design.width)
-    for at, component in reversed(list(enumerate(learner.components))):
-        typical[component.term] = float(np.exp(learner.state[at]))
-        if learner.is_infinite(at):
-            typical[component.term] = n0[component.members] = np.inf
+    for component, shared in zip(learner.components[::-1], learner.shared_n0[::-1], strict=True):
+        typical[component.term] = float(shared)
+        if np.isinf(shared):
+            n0[component.members] = np.inf
         else:
-            variance = learner.log_n0_variance[at]
-            loosening[component.members] = (1 + variance) * learned_with / dispersion
+            loosening[component.members] = (
+                (1 + component.log_n0_variance) * learned_with / dispersion
+            )
 
     first = [at.start for at in design.slices]
     unseen_n0 = np.where(n0 > 0, newton.n0 / loosening, weak_n0(family, newton.prior_mean))[first]
@@ -120,7 +121,7 @@ def _conclude(learner: Learner, learned_with: float) -> Fit:
         dispersion=dispersion,
         slices=design.slices,
         coefficients=coefficients,
-        credibility=np.where(n0 > 0, learner.credibility.mean(1).clip(0, 1), 1.0),
+        credibility=np.where(n0 > 0, learner.credibility.clip(0, 1), 1.0),
         uncertainty=_uncertainty(newton, newton.precision() / loosening[:, None], dispersion),
         unseen_variance=unseen_variance,
         penalties=np.array([values[at].sum() for at in design.slices]),

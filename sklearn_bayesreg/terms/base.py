@@ -22,6 +22,7 @@ class Training:
     totals: Totals
     #: The names or positions of X's columns.
     labels: Sequence[str | int]
+    terms: Sequence["Basis"]
     #: The effects of the model's keys, which are set up first.
     keys: Sequence[Effects]
     ml: bool

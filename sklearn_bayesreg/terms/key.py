@@ -14,7 +14,7 @@ from .._input.levels import Levels
 from .._input.totals import Totals
 from .._solver.blocks import Design, Grouped, Intercept
 from .._solver.distributions import conjugate
-from .._solver.effects import Batch, Effects
+from .._solver.effects import Effects
 from .._solver.penalties import Conjugate
 from .._typing import Array, Term
 from .base import Basis, Fitted, Report, Training
@@ -42,7 +42,9 @@ class KeyBasis(Basis):
 
     def effects(self, training: Training, n0: float | None) -> Effects:
         block = self.block(training.features)
-        return Effects(block, Conjugate, n0, [Batch(np.arange(block.width))], self.totals)
+        keys = [term for term in training.terms if isinstance(term, KeyBasis)]
+        has_children = any(self.name in key.parents and key.width > self.width for key in keys)
+        return Effects(block, Conjugate, n0, levels=self.totals, has_children=has_children)
 
     def report(self, fitted: Fitted, labels: Array) -> Report:
         keys = [fitted.vocabularies[position].values for position in self.columns]

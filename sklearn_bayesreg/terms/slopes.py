@@ -34,7 +34,12 @@ class Slopes(Basis):
     def effects(self, training: Training, n0: float | None) -> Effects:
         block, labels = self.block(training.features), training.labels
         if n0 is None:
-            return Effects(block, Normal, None, _batches(block, training))
+            batches, size = _batches(block, training), training.totals.size.sum()
+            contested = batches[-1].size < size
+            if training.ml:  # one normal prior for all
+                members = np.sort(np.concatenate([batch.members for batch in batches]))
+                batches = [Batch(members, size, batches[0].unit)]
+            return Effects(block, Normal, None, batches, contested=contested)
         names = [labels[at] for at in self.columns]
         if training.column_n0 is None:
             return Effects(block, Mirrored, n0, labels=names)
@@ -82,13 +87,10 @@ def _batches(block: Columns, training: Training) -> list[Batch]:
         worth = key.block.width * size.sum() / training.totals.rows.sum()
         described = _describes_levels(block, squares, key, training)
         sizes[described] = np.minimum(sizes[described], worth)
-    if training.ml:
-        members, contested = np.flatnonzero(varies), bool(sizes[varies].min() < size.sum())
-        return [Batch(members, size.sum(), units[members].mean(), contested=contested)]
     batches = []
     for own in np.unique(sizes[varies])[::-1]:
         members = np.flatnonzero(varies & (sizes == own))
-        batches.append(Batch(members, own, units[members].mean(), True, own < size.sum()))
+        batches.append(Batch(members, own, units[members].mean(), heavy_tailed=True))
     return batches
 
 
