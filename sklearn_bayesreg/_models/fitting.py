@@ -19,7 +19,7 @@ from .._solver.effects import Batch, Effects
 from .._solver.penalties import Conjugate, Normal
 from .._solver.prior import Pooled, Prior, weak_n0
 from .._solver.several_terms import fit_effects
-from .._solver.threads import one_blas_thread
+from .._solver.threads import blas_threads
 from ..families._regression import RegressionFamily
 from ..terms.base import Basis, Fitted, Training
 from ..terms.key import KeyBasis
@@ -35,7 +35,9 @@ def solve(
     column_n0: Mapping[Any, float] | None,
     verbose: int,
 ) -> Fitted:
-    with one_blas_thread():
+    X = dataset.numeric
+    is_large_dense = isinstance(X, np.ndarray) and X.size >= 2e6 and X.shape[1] >= 16
+    with blas_threads(useful=is_large_dense and not layout.terms):
         terms = _learn_terms(layout, dataset)
         active = _active(terms, prior)
         kinds = [type(terms[at]) for at in active]

@@ -77,7 +77,7 @@ class Factorization:
         # Hutchinson's estimator is the less noisy, the nearer to diagonal its matrix is.
         by_rows = self.partition.design.n_rows < len(large)
         credibility = 1 - self.precision * variance
-        credibility[large] -= self._probe_rows() if by_rows else self._probe_coefficients()
+        credibility[large] -= self._probe_rows(large) if by_rows else self._probe_coefficients()
         # Only sums are accurate, so each block's is shared out by what its diagonal suggests.
         alone = self.hessian.diagonal / (self.hessian.diagonal + self.precision)
         for block in self.partition.eliminated + self.partition.iterated:
@@ -106,19 +106,24 @@ class Factorization:
             self.precision[self.iterated] * _row_dots(solved, signs),
         ]
 
-    def _probe_rows(self) -> Array:
-        """The same, from the trace of each coefficient's part of the hat matrix."""
-        design = self.partition.design
-        signs = _signs(design.apply(self.ranks[:, None])[:, 0], _TRACE_PROBES)
-        target = design.transpose(signs * np.sqrt(self.hessian.weights / _TRACE_PROBES)[:, None])
-        own = target[self.eliminated] / self.pivots[:, None]
-        rest = target[self.iterated] - self._links_back @ own
-        solved = self._solve(rest, 1e-3 * np.vdot(rest, rest / self._schur_diagonal))[0]
-        alone = self.hessian.diagonal[self.eliminated] / self.pivots
-        return np.r_[
-            alone - _row_dots(target[self.eliminated], own + self._follow(solved)),
-            1 - _row_dots(target[self.iterated], solved),
-        ]
+    def _probe_rows(self, large: Array) -> Array:
+        """The same, from each coefficient's part of the hat matrix, solved among the rows."""
+        partition, variance = self.partition, 1 / self.precision[large, None]
+        design = partition.design.subset(partition.eliminated + partition.iterated)
+        roots = np.sqrt(self.hessian.weights)[:, None]
+        signs = _signs(design.apply(self.ranks[large, None])[:, 0], _TRACE_PROBES)
+        parts = zip(design.blocks, design.slices, strict=True)
+        diagonal = 1 + roots**2 * sum(b.row_squares(variance[at, 0]) for b, at in parts)[:, None]
+        solved = conjugate_gradient(
+            lambda x: x + roots * design.apply(variance * design.transpose(roots * x)),
+            lambda x: x / diagonal,
+            signs,
+            1e-3 * np.sum((1 - 1 / diagonal) ** 2 / diagonal) * _TRACE_PROBES,
+        )[0]
+        sums = design.transpose(roots * signs), design.transpose(roots * solved)
+        known = np.ones(len(large))
+        known[: len(self.pivots)] = self.hessian.diagonal[self.eliminated] / self.pivots
+        return known - variance[:, 0] * _row_dots(*sums) / _TRACE_PROBES
 
     def shrinkage_matrix(self, members: Array) -> Array | None:
         """Return these coefficients' covariance over their prior's, if they lie in the core."""

@@ -20,8 +20,8 @@ class Anderson:
         if self._history:
             # Values that stand in for each other all step at once, and so overshoot.
             last_state, last_step = self._history[-1]
-            overshot = (step * last_step < 0) & (np.abs(step) > np.abs(last_step) / 2)
-            shorter = np.maximum(np.abs(state - last_state), np.minimum(np.abs(step), 0.1)) / 2
+            overshot = (step * last_step < 0) & (np.abs(step) > np.maximum(np.abs(last_step) / 2, 0.2))
+            shorter = np.maximum(np.abs(state - last_state), 0.1) / 2
             self._radius = np.where(overshot, shorter, np.minimum(1.5 * self._radius, MAX_STEP))
         self._history = [*self._history[-5:], (state, step)]
         # Fisher scoring is nearly linear in the variances, here in units of their present values.

@@ -21,7 +21,7 @@ from .learning import Learner
 from .newton import Newton
 from .normal_posterior import NormalPosterior
 from .prior import Pooled, Prior, weak_n0
-from .threads import one_blas_thread
+from .threads import blas_threads
 
 #: Flops that an exact factorisation may take: in each round, once for intervals, and for "ml".
 _EACH_ROUND, _ONCE, _FOR_ML = 1e8, 4e9, 1e11
@@ -148,7 +148,7 @@ def _uncertainty(
 def _covariances(
     partition: Partition, weights: list[Array], precision: Array, ranks: Array, dispersion: float
 ) -> list[Covariance]:
-    with one_blas_thread():
+    with blas_threads():
         return [
             Factorization(Hessian(partition, own), prior, ranks).covariance(dispersion)
             for own, prior in zip(weights, precision.T, strict=True)
