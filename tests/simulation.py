@@ -163,3 +163,11 @@ def bounds_of(model, X, **options):
     """Intervals for what `predict` returns."""
     bounds = model.predict_interval(X, **options)
     return bounds[:, 1] if bounds.shape[1:] == (2, 2) else bounds
+
+
+def slopes(model, name="estimate"):
+    """A column of `summary("slopes")`, shaped like `coef_`."""
+    table = model.summary("slopes")
+    return (
+        table[name] if name in table else np.array([table[f"{name}_{c}"] for c in model.classes_])
+    )

@@ -1,8 +1,9 @@
 """Constructor parameters and `regularizer`, checked and turned into a `Prior`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from .._solver.prior import Prior
 from .._typing import Array, Term
 from ..families import Family
 from ..regularizer import ConjugateRegularizer, check_strength
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def is_word(value: Any, *words: str) -> bool:
@@ -115,3 +118,28 @@ def check_count(value: Any, name: str, minimum: int) -> int:
     if not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be an integer that is at least {minimum}; got {value!r}.")
     return int(value)
+
+
+class MisplacedArgument(TypeError, ValueError):
+    """A keyword of other libraries, which is a column or a part of y here."""
+
+
+_ELSEWHERE = {
+    "exposure": "put it in a column of X, and name that with the constructor's exposure=",
+    "offset": "put exp(offset) in a column of X, and name that with ConjugatePoisson's exposure=; "
+    "for the Gaussian, subtract it from y",
+    "trials": "pass binomial_counts(successes, trials) as y",
+    "weights": "pass them as sample_weight",
+}
+
+
+def redirecting(method: Method) -> Method:
+    """Answer the keywords that users of other libraries try, and keep the method's signature."""
+
+    @wraps(method)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        for name in sorted(_ELSEWHERE.keys() & kwargs.keys()):
+            raise MisplacedArgument(f"{method.__name__} takes no {name}=: {_ELSEWHERE[name]}.")
+        return method(*args, **kwargs)
+
+    return cast(Method, checked)

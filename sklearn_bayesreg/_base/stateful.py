@@ -1,6 +1,7 @@
 """Estimators whose fitted state is one object, so that a failed call changes nothing."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -9,17 +10,31 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from .._input.table import Table, as_frame, column_names
+from .._input.targets import declared_classes
+from .._input.weights import Weighting
+from .._typing import Array
+from ..regularizer import ConjugateRegularizer
 from .parameters import is_between
 
 
 class Additive(Protocol):
-    """Fitted state that rests on statistics that add up. Both methods return a new object."""
+    """Fitted state that rests on statistics that add up. The methods return new objects."""
+
+    @property
+    def classes(self) -> Array | None: ...
+    @property
+    def regularizer(self) -> ConjugateRegularizer | None: ...
+    @property
+    def weighting(self) -> Weighting: ...
 
     def merged(self, other: Self) -> Self:
         """Return the state of both data sets, or raise a ValueError that says what differs."""
 
+    def continued(self, batch: Self) -> Self:
+        """Like `merged`, for the next batch of a stream."""
+
     def scaled(self, factor: float) -> Self:
-        """Return the state with every row's weight multiplied by `factor`."""
+        """Return the state with every row's importance multiplied by `factor`."""
 
 
 State = TypeVar("State", bound=Additive)
@@ -58,7 +73,8 @@ class StatefulEstimator(BaseEstimator, Generic[State]):
     def decay(self, factor: float) -> Self:
         """Forget old data, by multiplying the weight of every row seen so far by ``factor``.
 
-        A given prior keeps its strength; a learned one is learned again.
+        A given prior keeps its strength; a learned one is learned again. For that and for
+        intervals, rows count by their effective number.
 
         Parameters
         ----------
@@ -76,6 +92,11 @@ class StatefulEstimator(BaseEstimator, Generic[State]):
         self._model = model.scaled(float(factor))
         return self
 
+    @property
+    def weights_(self) -> str:
+        """How ``sample_weight`` was read: ``"frequency"`` or ``"relative"``."""
+        return self._fitted().weighting.reading
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
@@ -83,6 +104,24 @@ class StatefulEstimator(BaseEstimator, Generic[State]):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
         return self._model
+
+    def _add_batch(
+        self,
+        read: Callable[[Any, Array | None, State | None], tuple[Any, State]],
+        classes: Any,
+        regularizer: ConjugateRegularizer | None,
+    ) -> Self:
+        """`read` takes the regularizer, classes and state so far, and returns X and a state."""
+        known = self._model if self.__sklearn_is_fitted__() else None
+        classes = declared_classes(classes, known.classes if known else None)
+        X, batch = read(regularizer or (known and known.regularizer), classes, known)
+        if known is None:
+            return self._adopt(X, batch)
+        self._model = known.continued(batch)
+        return self
+
+    def _training_table(self, X: Any, known: State | None) -> Table:
+        return Table(X) if known is None else self._table(X)
 
     def _adopt(self, X: Any, model: State) -> Self:
         """Record X's columns and take on a finished model."""

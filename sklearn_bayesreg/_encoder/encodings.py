@@ -1,11 +1,13 @@
 """A fitted encoder: statistics for each term, and the look-up tables that follow from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from .._base.keyed import KeyedState
 from .._base.stateful import check_match
 from .._input.dataset import Dataset, read_keys
 from .._input.keys import Vocabulary
@@ -13,14 +15,14 @@ from .._input.layout import Layout
 from .._input.levels import Levels
 from .._input.stream import Stream
 from .._input.table import Table
-from .._input.targets import Observations, class_positions, wider_classes
+from .._input.targets import Observations
 from .._input.totals import MAX_CELLS, Totals
 from .._solver.closed_form import fit_levels
 from .._solver.distributions import conjugate
-from .._solver.prior import Prior
+from .._solver.units import Units
 from .._typing import Array, Term
 from ..families._regression import RegressionFamily
-from ..regularizer import ConjugateRegularizer, posterior_mean, shrinkage
+from ..regularizer import posterior_mean, shrinkage
 from .folds import Partition, Splits
 
 #: A term, as the positions of its columns. Without its last column it is the term's parent.
@@ -78,6 +80,7 @@ class FittedTerm:
     n0: float
     #: None for a joint key, whose prior means are its parent's estimates.
     prior_mean: Array | None
+    #: For a weight of one.
     dispersion: float
     #: Stands in where there is neither data nor prior strength.
     unseen_strength: float
@@ -113,36 +116,17 @@ class FittedTerm:
         return Estimates(mean, size, np.hypot(law.std(*arguments), weight * parent.std[above]))
 
 
-@dataclass(frozen=True)
-class Encodings:
+@dataclass
+class Encodings(KeyedState):
     """The fields are all that is kept. The rest is derived on first use."""
 
-    family: RegressionFamily
-    layout: Layout
-    #: Both have an entry for each term of `with_parents(layout)`.
-    prior: Prior
+    #: Like the prior's n0, one for each term of `with_parents(layout)`.
     streams: dict[Key, Stream]
-    regularizer: ConjugateRegularizer | None
-    classes: Array | None
     extra_columns: tuple[str, ...]
 
     def merged(self, other: Self) -> Self:
-        check_match(
-            family=(self.family.name, other.family.name),
-            categorical_features=([*self.layout.terms.values()], [*other.layout.terms.values()]),
-            exposure=(self.layout.exposure, other.layout.exposure),
-            extra_columns=(self.extra_columns, other.extra_columns),
-            **self.prior.differences(other.prior),
-        )
-        classes, streams = wider_classes(self.classes, other.classes), {}
-        for key in self.streams:
-            own, others = self._stream(key, classes), other._stream(key, classes)
-            own.check_keys_match(others, self.layout.key_names())
-            streams[key] = own + others
-        return replace(self, classes=classes, streams=streams)
-
-    def scaled(self, factor: float) -> Self:
-        return replace(self, streams={key: s.scaled(factor) for key, s in self.streams.items()})
+        check_match(extra_columns=(self.extra_columns, other.extra_columns))
+        return super().merged(other)
 
     @cached_property
     def terms(self) -> dict[Key, FittedTerm]:
@@ -236,17 +220,20 @@ class Encodings:
             # A parent at n0 = 0 can lie on the edge of the domain, where no prior has its mean.
             prior_mean = above.mean[parent_rows[informed]]
             prior_mean += 1e-9 * (above.mean[-1] - prior_mean)
-        prior = replace(self.prior, n0=(n0,), mean=prior_mean)
-        posterior = fit_levels(self.family, totals.take(informed), prior)
+        units = Units.of(self.family, totals, self.weighting)
+        prior = units.prior(
+            replace(self.prior, n0=(n0,), mean=prior_mean), self.family, self.weighting
+        )
+        posterior = fit_levels(self.family, units.totals(totals.take(informed)), prior)
         return FittedTerm(
             family=self.family,
             vocabularies=dataset.vocabularies,
             levels=levels,
             totals=totals,
             parent_rows=parent_rows,
-            n0=posterior.n0,
+            n0=posterior.n0 * units.size if n0 is None else n0,
             prior_mean=posterior.prior_mean if parent is None else None,
-            dispersion=posterior.dispersion,
+            dispersion=posterior.dispersion * units.size,
             unseen_strength=posterior.unseen_strength,
         )
 
@@ -301,8 +288,8 @@ class Encodings:
             width = tables[key].shape[1]
             output[where, number * width : (number + 1) * width] = tables[key].take(rows[key], 0)
 
-    def _stream(self, key: Key, classes: Array | None) -> Stream:
-        if classes is None or self.classes is None or np.array_equal(classes, self.classes):
-            return self.streams[key]
-        positions = class_positions(self.classes, classes)
-        return self.streams[key].relabelled(positions, len(classes), self.family.vector)
+    def _streams(self) -> list[Stream]:
+        return list(self.streams.values())
+
+    def _with_streams(self, streams: Sequence[Stream], **changes: Any) -> Self:
+        return replace(self, streams=dict(zip(self.streams, streams, strict=True)), **changes)

@@ -12,13 +12,13 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
-from .._base.parameters import is_word, resolve_prior
+from .._base.parameters import is_word, redirecting, resolve_prior
 from .._base.stateful import StatefulEstimator
 from .._input.columns import object_array
 from .._input.keys import sort_order
 from .._input.layout import Layout
 from .._input.table import Table
-from .._input.targets import Observations, declared_classes, read_weights
+from .._input.targets import Observations, read_weights
 from .._input.totals import MAX_CELLS, check_cells
 from .._typing import Array, Term
 from ..regularizer import ConjugateRegularizer
@@ -57,6 +57,9 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
     exposure : str or int, default=None
         Poisson only: the column of X over which each row's events were counted. Encodings are
         then rates.
+    weights : {"auto", "frequency", "relative"}, default="auto"
+        How ``sample_weight`` is read. A frequency of 3 is three rows. Of relative weights only the
+        ratios matter. ``"auto"`` takes whole numbers as frequencies if y takes few values.
     extra_columns : sequence of {"std", "count"}, default=()
         More columns for each term: the posterior standard deviation of its encoding, and the
         rows, trials or exposure behind it.
@@ -80,6 +83,8 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         The sorted keys of each encoded term; tuples for a joint key.
     encodings_ : list of ndarray
         Their encodings, with a column for each class if the family is multinomial.
+    weights_ : str
+        How ``sample_weight`` was read.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -103,6 +108,7 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         prior_mean: Any = "auto",
         categorical_features: Any = "all",
         exposure: str | int | None = None,
+        weights: str = "auto",
         extra_columns: Any = (),
         cv: Any = 5,
         random_state: Any = None,
@@ -112,10 +118,12 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         self.prior_mean = prior_mean
         self.categorical_features = categorical_features
         self.exposure = exposure
+        self.weights = weights
         self.extra_columns = extra_columns
         self.cv = cv
         self.random_state = random_state
 
+    @redirecting
     def fit(
         self,
         X: Any,
@@ -134,7 +142,7 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         y : array-like of shape (n_samples,) or (n_samples, n_classes)
             Targets, or a table of class counts as a data frame or a float array.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies: weight 3 equals three rows.
+            Read as ``weights`` says.
         groups : array-like of shape (n_samples,), default=None
             Unused, as there are no folds. Metadata routing sends ``fit`` and ``fit_transform``
             the same arguments.
@@ -149,6 +157,7 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         model = self._read(Table(X), y, sample_weight, regularizer)[0]
         return self._adopt(X, model.solved())
 
+    @redirecting
     def fit_transform(
         self,
         X: Any,
@@ -170,7 +179,7 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         y : array-like of shape (n_samples,) or (n_samples, n_classes)
             As in ``fit``.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies. A weighted row stays whole, in one fold.
+            As in ``fit``. A weighted row stays whole, in one fold.
         groups : array-like of shape (n_samples,), default=None
             Rows of one group never encode each other. A splitter is passed them as they are.
         regularizer : ConjugateRegularizer, default=None
@@ -189,6 +198,7 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         self._adopt(X, model)
         return encoded
 
+    @redirecting
     def partial_fit(
         self,
         X: Any,
@@ -212,7 +222,7 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         classes : array-like, default=None
             Every label that may appear; by default the first batch's.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies.
+            As in ``fit``.
         regularizer : ConjugateRegularizer, default=None
             As in ``fit``. It holds for later batches too.
 
@@ -221,15 +231,12 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         self
             The updated encoder.
         """
-        if not self.__sklearn_is_fitted__():
-            classes = declared_classes(classes, None)
-            return self._adopt(X, self._read(Table(X), y, sample_weight, regularizer, classes)[0])
-        known = self._model
-        classes = declared_classes(classes, known.classes)
-        regularizer = known.regularizer if regularizer is None else regularizer
-        batch = self._read(self._table(X), y, sample_weight, regularizer, classes, known)[0]
-        self._model = replace(known, prior=batch.prior, regularizer=regularizer).merged(batch)
-        return self
+
+        def read(regularizer: Any, classes: Any, known: Encodings | None) -> tuple[Any, Encodings]:
+            table = self._training_table(X, known)
+            return X, self._read(table, y, sample_weight, regularizer, classes, known)[0]
+
+        return self._add_batch(read, classes, regularizer)
 
     def transform(self, X: Any) -> Array:
         """Encode new rows.
@@ -361,6 +368,8 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         family = choose_family(asked, y, layout.exposure is not None, classes)
         weight = read_weights(sample_weight, table.n_rows)
         observed = observe(family, y, weight, table, layout, classes)
+        earlier = known.weighting if known else None
+        observed, weighting = observed.weighted(self.weights, family.quadratic, earlier)
         if known is None and observed.size is not None and not weight @ observed.size:
             raise ValueError("Nothing to fit: every row has zero weight, trials or exposure.")
         names = list(with_parents(layout).values())
@@ -369,7 +378,7 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         streams, row_levels = read_terms(table, layout, observed)
         prior = replace(prior, repulsion=_REPULSION)
         model = Encodings(
-            family, layout, prior, streams, regularizer, observed.classes, extra_columns
+            family, layout, prior, regularizer, observed.classes, weighting, streams, extra_columns
         )
         return model, observed, row_levels
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import narwhals as nw
@@ -17,6 +17,7 @@ from .named import Roles, listed_names
 from .table import Table
 from .targets import BinomialColumns, Grouped, Observations, read_weights
 from .totals import MAX_CELLS, Totals, constant
+from .weights import DECIMALS, FEW_VALUES, Weighting, quantum
 
 #: The most values, rows times columns, that may come back from an engine.
 MAX_RESULT = MAX_CELLS
@@ -43,20 +44,40 @@ class Groups:
     #: Σ weight × (y − origin)² / size, in the same form; None for labels.
     squares: Any = None
     origin: float = 0.0
+    #: What `Weighting` asks of the rows, by group.
+    facts: dict[str, Array] = field(default_factory=dict)
 
     def read(
-        self, observe: Callable[[Any, Array], Observations]
-    ) -> tuple[Observations, Observations | Totals]:
-        """Return y as an estimator's `observe` reads it, and the statistics of the groups."""
+        self, observe: Callable[[Any, Array], Observations], setting: Any, known: Weighting | None
+    ) -> tuple[Observations, Totals, Weighting]:
+        """Return y as an estimator's `observe` reads it, the groups' totals and weighting."""
         if self.squares is None:
-            labels = observe(self.y, read_weights(self.rows, len(self.rows)))
-            return labels, labels
-        ones = constant(1.0, len(self.rows))
-        sums, squares = observe(self.y, ones), observe(self.squares, ones).values
-        size = self.rows if sums.size is None else sums.size
-        between = Totals(self.rows, size, sums.values).means() * sums.values
-        scatter = np.maximum(squares - between, 0.0)
-        return sums, Totals(self.rows, size, sums.values, scatter, self.origin)
+            observed = observe(self.y, read_weights(self.rows, len(self.rows)))
+            totals = observed.totals()
+        else:
+            ones = constant(1.0, len(self.rows))
+            observed, squares = observe(self.y, ones), observe(self.squares, ones).values
+            size = self.rows if observed.size is None else observed.size
+            between = Totals(self.rows, size, observed.values).means() * observed.values
+            scatter = np.maximum(squares - between, 0.0)
+            totals = Totals(self.rows, size, observed.values, scatter, self.origin)
+        weighting = self._weighting(setting, totals).after(known)
+        if weighting.is_relative and observed.classes is None:
+            totals = replace(totals, rows=self.facts["present"])
+        elif weighting.is_relative:
+            totals = replace(totals, squares=self.facts["importance"])
+        return observed, totals, weighting
+
+    def _weighting(self, setting: Any, totals: Totals) -> Weighting:
+        facts, total = self.facts, float(self.rows.sum())
+        count = float(facts.get("present", self.rows).sum())
+        whole, few, rounded = (not np.any(facts.get(n, 0)) for n in ("parts", "many", "unrounded"))
+        unit = None
+        if "least" in facts and totals.total.any():
+            unit = 1.0 if whole and few else quantum(np.append(totals.total, facts["least"].min()))
+        return Weighting(
+            setting, whole and total == count, whole and few, total, count, unit, rounded
+        )
 
 
 class LazyTable(Table):
@@ -99,12 +120,12 @@ class LazyTable(Table):
         faults = self._faults(layout, exposure, are_labels, signed)
         if are_labels:
             return self._count_labels(faults)
-        groups = self._sum_targets(faults, exposure, 0.0)
+        groups = self._sum_targets(faults, exposure, signed, 0.0)
         if signed:
             # Squares about zero lose the noise if the mean is over 100 standard deviations away.
             weight, total = groups.rows.sum(), groups.y.sum()
             if weight and total / weight * total > (1 - 1e-4) * groups.squares.sum():
-                return self._sum_targets(faults, exposure, float(total / weight))
+                return self._sum_targets(faults, exposure, signed, float(total / weight))
         return groups
 
     def _refuse_local_times(self, zone: str) -> None:
@@ -120,11 +141,16 @@ class LazyTable(Table):
 
     def _count_labels(self, faults: list[Fault]) -> Groups:
         (target,), features = self.roles.targets, self.roles.features
-        result = _run(self.source, [*features, target], {"rows": self._weight()}, faults)
+        facts = self._weight_facts(None, None, False)
+        result = _run(self.source, [*features, target], {"rows": self._weight(), **facts}, faults)
         labels = result.get_column(_alias(target)).alias(self.names[target]).to_native()
-        return Groups(self._restore(result, features), _floats(result, "rows"), Grouped(labels))
+        found = {name: _floats(result, name) for name in facts}
+        X = self._restore(result, features)
+        return Groups(X, _floats(result, "rows"), Grouped(labels), facts=found)
 
-    def _sum_targets(self, faults: list[Fault], exposure: int | None, origin: float) -> Groups:
+    def _sum_targets(
+        self, faults: list[Fault], exposure: int | None, signed: bool, origin: float
+    ) -> Groups:
         channels, features, weight = self._channels(), self.roles.features, self._weight()
         source, size = self.source, None if exposure is None else _number(exposure)
         if len(channels) > 1:
@@ -133,20 +159,40 @@ class LazyTable(Table):
         def weighted(values: nw.Expr) -> nw.Expr:
             return values if weight is None else values * weight
 
-        sums = {"rows": weight if size is None else weighted((size > 0).cast(nw.Float64))}
+        sums = {"rows": weight if size is None else weighted(_as_number(size > 0))}
         if exposure is not None:
             sums[_alias(exposure)] = weighted(_number(exposure))
         if len(channels) == 2 and not self.binomial:  # the groups' sums would hide such rows
-            sums["below"] = (channels[1] < channels[0]).cast(nw.Float64)
+            sums["below"] = _as_number(channels[1] < channels[0])
         for at, channel in enumerate(channels):
             y = channel - origin if origin else channel
             # A row of size zero has y zero; some engines refuse to divide by zero.
-            rate = y if size is None else y / (size + (size == 0).cast(nw.Float64))
+            rate = y if size is None else y / (size + _as_number(size == 0))
             sums[f"total{at}"], sums[f"square{at}"] = weighted(y), weighted(y) * rate
-        result = _run(source, [at for at in features if at != exposure], sums, faults)
+        facts = self._weight_facts(channels[0] if len(channels) == 1 else None, size, signed)
+        result = _run(source, [at for at in features if at != exposure], sums | facts, faults)
         total, squares = (self._as_y(result, prefix) for prefix in ("total", "square"))
         X = self._restore(result, features)
-        return Groups(X, _floats(result, "rows"), total, squares, origin)
+        found = {name: _floats(result, name) for name in facts}
+        return Groups(X, _floats(result, "rows"), total, squares, origin, found)
+
+    def _weight_facts(
+        self, y: nw.Expr | None, size: nw.Expr | None, signed: bool
+    ) -> dict[str, nw.Expr]:
+        """Return what `Weighting.read` would look at, for a regressor's `y` or else for classes."""
+        weight = self._weight()
+        if weight is None:
+            return {}
+        weight = weight if size is None else weight * _as_number(size > 0)
+        facts = {"present": _as_number(weight > 0), "parts": _as_number(_off_whole(weight) > 0)}
+        if y is None:
+            return facts | {"importance": weight * weight * (1.0 if size is None else size)}
+        many = _off_whole(y * 2) + _as_number(y.abs() > FEW_VALUES) if signed else _off_whole(y)
+        facts["many"] = many * weight
+        if not signed:
+            facts["unrounded"] = _as_number(_off_whole(y * DECIMALS) > 1e-6) * weight
+            facts["least"] = y * weight + _as_number(y * weight == 0) * np.finfo(float).max
+        return facts
 
     def _channels(self) -> list[nw.Expr]:
         """Return y's columns; for `binomial_counts`, the failures and the successes."""
@@ -220,7 +266,10 @@ def _run(
     grouped = (
         source.with_columns(**codes, **values)
         .group_by(keys)
-        .agg(nw.len().alias("count"), *(nw.col(name).sum() for name in values))
+        .agg(
+            nw.len().alias("count"),
+            *(nw.col(name).min() if name == "least" else nw.col(name).sum() for name in values),
+        )
     )
     limit = MAX_RESULT // (len(keys) + len(values) + 1)
     result = grouped.head(limit + 1).collect()
@@ -254,6 +303,14 @@ def _with_plain_columns(frame: nw.LazyFrame[Any]) -> nw.LazyFrame[Any]:
         columns = [renamed[a].cast("string").alias(a) if a in text else a for a in aliases]
         return nw.from_native(renamed.select(*columns))
     return frame.rename(dict(zip(schema.names(), aliases, strict=True)))
+
+
+def _as_number(condition: nw.Expr) -> nw.Expr:
+    return condition.cast(nw.Float64)
+
+
+def _off_whole(values: nw.Expr) -> nw.Expr:
+    return (values - values.round()).abs()
 
 
 def _alias(at: int) -> str:

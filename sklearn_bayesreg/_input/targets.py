@@ -20,6 +20,7 @@ from .labels import UnknownLabels as UnknownLabels
 from .labels import class_positions as class_positions
 from .table import Table, as_frame
 from .totals import Totals, check_cells, constant, is_constant, sum_by, times
+from .weights import Weighting
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Observations:
     classes: Array | None = None
     channels: int = 1
     origin: float = 0.0
+    #: Only the weights' ratios matter: they are importances for classes, and otherwise precisions.
+    relative: bool = False
 
     @property
     def are_labels(self) -> bool:
@@ -57,7 +60,23 @@ class Observations:
         """Return statistics with each row as its own group."""
         size = self.weight if self.size is None else times(self.weight, self.size)
         total = times(self.weight, self.table() - self.origin if self.origin else self.table())
-        return Totals(self.weight, size, total, None, self.origin, self.are_labels)
+        rows, squares = self.weight, None
+        if self.relative and self.classes is None:
+            rows = (self.weight > 0).astype(float)
+        elif self.relative:
+            squares = size * self.weight
+        return Totals(rows, size, total, None, self.origin, self.are_labels, squares)
+
+    def weighted(
+        self, setting: Any, signed: bool, known: Weighting | None
+    ) -> tuple[Self, Weighting]:
+        """Decide how the weights are read. `signed` values are measurements."""
+        weight = self.weight
+        if self.size is not None and not is_constant(weight) and self.size.min() == 0:
+            weight = weight * (self.size > 0)
+        y = self.values[:, 0] if self.classes is None else None
+        weighting = Weighting.read(setting, weight, y, signed).after(known)
+        return replace(self, relative=weighting.is_relative), weighting
 
     def group(self, codes: Array, n_groups: int, with_scatter: bool = True) -> Totals:
         if not self.are_labels:
@@ -68,7 +87,8 @@ class Observations:
         cells += self.values
         counts = sum_by(cells, self.weight, n_groups * width).reshape(n_groups, width)
         size = counts @ np.ones(width)
-        return Totals(size, size, counts[:, -self.channels :].copy(), single_trials=True)
+        squares = sum_by(codes, self.weight**2, n_groups) if self.relative else None
+        return Totals(size, size, counts[:, -self.channels :].copy(), None, 0.0, True, squares)
 
     def _group_values(self, codes: Array, n_groups: int, with_scatter: bool) -> Totals:
         """In batches, so that no full-length copy of y is ever made."""
@@ -183,7 +203,7 @@ def _binomial_table(successes: Any, trials: Any, hits_name: str, tries_name: str
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array:
-    """Return one frequency weight a row."""
+    """Return one weight a row."""
     if sample_weight is None:
         return constant(1.0, n_rows)
     weight = _amounts_per_row(sample_weight, n_rows, "sample_weight", "X")

@@ -62,6 +62,8 @@ class Totals:
     origin: float = 0.0
     #: Every row is one trial, so the scatter follows from the totals and is not kept.
     single_trials: bool = False
+    #: `size` with each importance weight counted twice over; None if all of them are one.
+    squares: Array | None = None
 
     def __len__(self) -> int:
         return len(self.size)
@@ -77,6 +79,28 @@ class Totals:
         size = self.size[:, None]
         return np.divide(self.total, size, out=np.zeros(self.total.shape), where=size > 0)
 
+    def importance(self) -> Array:
+        """Return each group's average importance weight: what multiplies its total's variance."""
+        if self.squares is None:
+            return constant(1.0, len(self))
+        return np.divide(self.squares, self.size, out=np.zeros(len(self)), where=self.size > 0)
+
+    def in_units(self, importance: float, size: float) -> Self:
+        """Return the statistics with this importance as one, and this much size as one."""
+        if importance == size == 1:
+            return self
+        return replace(
+            self,
+            rows=self.rows / importance,
+            size=self.size / size,
+            total=self.total / size,
+            scatter=None if self.scatter is None else self.scatter / size,
+            squares=None if self.squares is None else self.squares / (size * importance),
+        )
+
+    def full_squares(self) -> Array:
+        return self.size if self.squares is None else self.squares
+
     def full_scatter(self) -> Array:
         if self.single_trials:
             return self.total * (1 - self.means())
@@ -88,7 +112,8 @@ class Totals:
         rows = sum_by(codes, self.rows, n_groups)
         size = rows if self.size is self.rows else sum_by(codes, self.size, n_groups)
         total = sum_by(codes, self.total, n_groups)
-        pooled = Totals(rows, size, total, None, self.origin, self.single_trials)
+        squares = None if self.squares is None else sum_by(codes, self.squares, n_groups)
+        pooled = Totals(rows, size, total, None, self.origin, self.single_trials, squares)
         if self.single_trials or not with_scatter:
             return pooled
         return replace(pooled, scatter=self.scatter_about(pooled.means(), codes))
@@ -106,7 +131,8 @@ class Totals:
         """Add another's sums for the same groups. Neither may have a scatter."""
         rows = self.rows + other.rows
         size = rows if self.size is self.rows else self.size + other.size
-        return replace(self, rows=rows, size=size, total=self.total + other.total)
+        squares = None if self.squares is None else self.squares + other.full_squares()
+        return replace(self, rows=rows, size=size, total=self.total + other.total, squares=squares)
 
     def take(self, groups: Array) -> Self:
         rows = self.rows[groups]
@@ -116,16 +142,18 @@ class Totals:
             size=rows if self.size is self.rows else self.size[groups],
             total=self.total[groups],
             scatter=None if self.scatter is None else self.scatter[groups],
+            squares=None if self.squares is None else self.squares[groups],
         )
 
     def scaled(self, factor: float) -> Self:
-        """Return the statistics with every weight multiplied by `factor`."""
+        """Return the statistics with every row's importance multiplied by `factor`."""
         return replace(
             self,
             rows=self.rows * factor,
             size=self.size * factor,
             total=self.total * factor,
             scatter=None if self.scatter is None else self.scatter * factor,
+            squares=self.full_squares() * factor**2,
         )
 
     def relabelled(self, positions: Array, n_classes: int, vector: bool) -> Self:
@@ -149,7 +177,7 @@ class Totals:
     @classmethod
     def add_up(cls, parts: Sequence["Totals"], codes: Sequence[Array], n_groups: int) -> "Totals":
         """Pool the groups of several parts, each with its own codes."""
-        if not all(part.single_trials for part in parts):
+        if not all(part.single_trials and part.squares is None for part in parts):
             return cls.concatenate(parts).group(np.concatenate(codes), n_groups)
         # Labels have no scatter, and copying them end to end would cost as much as adding them.
         check_cells(n_groups, "levels", parts[0].channels)
@@ -163,6 +191,7 @@ class Totals:
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         origin, single_trials = parts[0].origin, all(part.single_trials for part in parts)
         rows = np.concatenate([part.rows for part in parts])
+        weighted = any(part.squares is not None for part in parts)
         same_size = all(part.size is part.rows for part in parts)
         totals = [
             part.total + (part.origin - origin) * part.size[:, None]
@@ -177,4 +206,5 @@ class Totals:
             None if single_trials else np.concatenate([part.full_scatter() for part in parts]),
             origin,
             single_trials,
+            np.concatenate([part.full_squares() for part in parts]) if weighted else None,
         )

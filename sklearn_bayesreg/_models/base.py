@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags
+from sklearn.utils import Tags, gen_batches
 
-from .._base.parameters import check_count, is_word, resolve_prior, strengths
+from .._base.parameters import check_count, is_word, redirecting, resolve_prior, strengths
 from .._base.stateful import StatefulEstimator
 from .._input.dataset import Dataset, read_exposure
 from .._input.engines import LazyTable, is_lazy
@@ -40,14 +40,17 @@ class ConjugateModel(StatefulEstimator[Model]):
         prior_mean: Any = "auto",
         categorical_features: Any = "from_dtype",
         dispersion: float | str = "auto",
+        weights: str = "auto",
         verbose: int = 0,
     ) -> None:
         self.n0 = n0
         self.prior_mean = prior_mean
         self.categorical_features = categorical_features
         self.dispersion = dispersion
+        self.weights = weights
         self.verbose = verbose
 
+    @redirecting
     def fit(
         self,
         X: Any,
@@ -68,7 +71,7 @@ class ConjugateModel(StatefulEstimator[Model]):
             A name, a list of count columns or ``binomial_counts`` of names takes them out of
             the frame ``X``.
         sample_weight : array-like of shape (n_samples,) or str, default=None
-            Frequencies: weight 3 equals three rows. A name takes them out of ``X``.
+            Read as ``weights`` says. A name takes them out of ``X``.
         regularizer : ConjugateRegularizer, default=None
             Sets n0, the prior mean or both, in place of the constructor.
 
@@ -81,6 +84,7 @@ class ConjugateModel(StatefulEstimator[Model]):
         model.solve(dataset, Table(X).labels if model.layout.numeric else ())
         return self._adopt(X, model)
 
+    @redirecting
     def expected_loss(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the expected test loss in nats a row, or a trial for count tables.
 
@@ -96,7 +100,7 @@ class ConjugateModel(StatefulEstimator[Model]):
             With y the result is the average on these rows. Without it, it is the posterior
             expectation of Lemma 1, which needs no test data. It may name columns of ``X``.
         sample_weight : array-like of shape (n_samples,) or str, default=None
-            Frequencies, or the name of their column.
+            The rows' weights in the average, or the name of their column.
 
         Returns
         -------
@@ -106,6 +110,7 @@ class ConjugateModel(StatefulEstimator[Model]):
         table, y, sample_weight = self._scored(X, y, sample_weight)
         return self._loss(table, self._model.rows(table), y, sample_weight)
 
+    @redirecting
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return minus :meth:`expected_loss`, because searches maximise.
 
@@ -116,7 +121,7 @@ class ConjugateModel(StatefulEstimator[Model]):
         y : array-like, str or list of str, default=None
             Their targets, or the names of those columns of ``X``.
         sample_weight : array-like of shape (n_samples,) or str, default=None
-            Frequencies, or the name of their column.
+            The rows' weights in the average, or the name of their column.
 
         Returns
         -------
@@ -131,7 +136,7 @@ class ConjugateModel(StatefulEstimator[Model]):
                 "No scored row has a key seen in training, so n0 cannot affect these predictions "
                 "and a search cannot choose it. Use n0='auto', which learns it from the totals.",
                 UserWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return -self._loss(table, rows, y, sample_weight)
 
@@ -170,8 +175,8 @@ class ConjugateModel(StatefulEstimator[Model]):
 
     @property
     def dispersion_(self) -> float:
-        """The noise variance, or for counts the variance relative to the family's."""
-        return float(self._posterior.dispersion)
+        """The noise variance, or for counts the variance relative to the family's, at weight 1."""
+        return float(self._posterior.dispersion * self._model.solution.units.precision)
 
     @property
     def regularizer_(self) -> ConjugateRegularizer:
@@ -193,12 +198,25 @@ class ConjugateModel(StatefulEstimator[Model]):
 
     @property
     def coef_(self) -> Array:
-        """The numeric columns' slopes on the link scale, in their own units."""
+        """The slopes on the link scale, in the columns' own units, if every column is numeric."""
         fitted = self._fitted().solution
-        slopes = np.zeros((0, len(fitted.posterior.prior_mean)))
-        if isinstance(last := fitted.terms[-1], Slopes):
-            slopes = last.slopes(fitted)
+        if len(self._model.layout.numeric) < self.n_features_in_:
+            raise AttributeError(
+                "coef_ exists only when every column of X is numeric, so that it lines up with X. "
+                "Beside keys or an exposure, use summary('slopes') or feature_importances_."
+            )
+        assert isinstance(fitted.terms[0], Slopes)
+        slopes = fitted.terms[0].slopes(fitted)
         return slopes.T.copy() if self._family.vector else slopes[:, 0].copy()
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the variance of η over the training rows."""
+        fitted = self._fitted().solution
+        variances = np.zeros(self.n_features_in_)
+        for term in fitted.terms:
+            variances[list(term.columns)] += term.explained(fitted)
+        return variances / (variances.sum() or 1.0)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -219,7 +237,7 @@ class ConjugateModel(StatefulEstimator[Model]):
         sample_weight: Any,
         regularizer: ConjugateRegularizer | None,
         classes: Array | None = None,
-        continuing: bool = False,
+        known: Model | None = None,
         is_batch: bool = False,
     ) -> tuple[Any, Model, Dataset]:
         """Return X as scikit-learn should see it, an unsolved model, and its data."""
@@ -228,7 +246,7 @@ class ConjugateModel(StatefulEstimator[Model]):
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
                 "To model the columns of X themselves, use ConjugateDensity."
             )
-        read_table = super()._table if continuing else Table
+        read_table, earlier = (super()._table, known.weighting) if known else (Table, None)
         statistics: Observations | Totals
         if is_lazy(X):
             lazy = LazyTable(X, y, sample_weight)
@@ -236,15 +254,19 @@ class ConjugateModel(StatefulEstimator[Model]):
             strengths(self.n0, layout.term_names)  # refuse a bad n0 before a long query
             groups = lazy.group(layout, self._family.has_trials, signed=self._family.quadratic)
             X, table = groups.X, read_table(groups.X)
-            observed, statistics = groups.read(
-                lambda values, weight: self._observe(values, weight, table, layout, classes)
+            observed, statistics, weighting = groups.read(
+                lambda values, weight: self._observe(values, weight, table, layout, classes),
+                self.weights,
+                earlier,
             )
         else:
-            n_features = self.n_features_in_ if continuing else None
+            n_features = self.n_features_in_ if known else None
             X, y, sample_weight = split_named(X, y, sample_weight, n_features)
             table = read_table(X)
             layout, weight = self._layout(table), read_weights(sample_weight, table.n_rows)
-            observed = statistics = self._observe(y, weight, table, layout, classes)
+            observed = self._observe(y, weight, table, layout, classes)
+            observed, weighting = observed.weighted(self.weights, self._family.quadratic, earlier)
+            statistics = observed
         prior = resolve_prior(self, regularizer, self._family, layout.term_names, observed.channels)
         if observed.are_labels and prior.dispersion not in (None, 1):
             raise ValueError(
@@ -258,6 +280,7 @@ class ConjugateModel(StatefulEstimator[Model]):
             prior=prior,
             regularizer=regularizer,
             classes=observed.classes,
+            weighting=weighting,
             stream=None if layout.numeric else Stream((dataset,)),
             verbose=check_count(self.verbose, "verbose", 0),
         )
@@ -287,23 +310,31 @@ class ConjugateModel(StatefulEstimator[Model]):
     def _by_channel(self, values: Array) -> Any:
         return values.copy() if self._family.vector else float(values[0])
 
+    def _batches(self, rows: Design) -> list[slice]:
+        """Split rows so that no table of rows and classes is large."""
+        return list(gen_batches(rows.n_rows, max(2**20 // len(self._posterior.prior_mean), 1)))
+
     def _loss(self, table: Table, rows: Design, y: Any, sample_weight: ArrayLike | None) -> float:
-        family, forecast = self._family, RowForecast(self._posterior, rows)
-        weight = read_weights(sample_weight, table.n_rows)
-        if y is None:
-            losses, count = family.expected_loss(forecast, self._exposure(table)), weight.sum()
-        else:
-            observed = self._observe_scored(y, weight, table, forecast)
-            losses = family.observed_loss(forecast, observed.sizes(), observed.table())
-            count = (weight * observed.sizes() if family.has_trials else weight).sum()
+        family, weight = self._family, read_weights(sample_weight, table.n_rows)
+        observed = None if y is None else self._observe_scored(y, weight, table)
+        size, total = self._exposure(table) if observed is None else observed.sizes(), 0.0
+        for batch in self._batches(rows):
+            forecast = RowForecast(self._posterior, rows.take(batch))
+            if observed is None:
+                losses = family.expected_loss(forecast, size[batch])
+            else:
+                losses = self._observed_loss(forecast, observed.take(batch))
+            total += np.einsum("i,i", weight[batch], losses)
+        count = np.einsum("i,i", weight, size) if family.has_trials else weight.sum()
         if count == 0:
             raise ValueError("y has no trials to score.")
-        return float(np.einsum("i,i", weight, losses) / count)
+        return float(total / count)
 
-    def _observe_scored(
-        self, y: Any, weight: Array, table: Table, forecast: RowForecast
-    ) -> Observations:
+    def _observe_scored(self, y: Any, weight: Array, table: Table) -> Observations:
         return self._observe(y, weight, table, self._model.layout, self._model.classes)
+
+    def _observed_loss(self, forecast: RowForecast, observed: Observations) -> Array:
+        return self._family.observed_loss(forecast, observed.sizes(), observed.table())
 
     def _penalties(self) -> dict[Term, float]:
         """Return what each term pays for each unit of its n0, for the regularizer search."""

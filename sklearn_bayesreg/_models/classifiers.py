@@ -78,8 +78,10 @@ class _Classifier(ClassifierMixin, UncertaintyMixin, StreamingMixin):
             Labels from ``classes_``.
         """
         table = self._table(X)
-        mean = self._posterior.mean(self._model.rows(table))
-        best = mean.argmax(axis=1) if self._family.vector else (mean[:, 0] > 0.5).astype(np.intp)
+        rows, best = self._model.rows(table), np.empty(table.n_rows, dtype=np.intp)
+        for batch in self._batches(rows):
+            mean = self._posterior.mean(rows.take(batch))
+            best[batch] = mean.argmax(axis=1) if self._family.vector else mean[:, 0] > 0.5
         return self.classes_.take(best, mode="clip")
 
     def _observe(
@@ -169,12 +171,10 @@ class ConjugateMultinomial(_Classifier):
 
     _family = Multinomial()
 
-    def _observe_scored(
-        self, y: Any, weight: Array, table: Table, forecast: RowForecast
-    ) -> Observations:
+    def _observe_scored(self, y: Any, weight: Array, table: Table) -> Observations:
         """A rare class may be missing from a training fold, which must not stop a search."""
         try:
-            return super()._observe_scored(y, weight, table, forecast)
+            return super()._observe_scored(y, weight, table)
         except UnknownLabels as unknown:
             if unknown.all_unknown or np.ndim(y) > 1:
                 raise
@@ -182,10 +182,14 @@ class ConjugateMultinomial(_Classifier):
                 f"y has {len(unknown.labels)} label(s) not seen in training, such as "
                 f"{unknown.labels[0]!r}. Each such row costs {-np.log(EPSILON):.0f} nats.",
                 UserWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
             classes = object_array([*unknown.classes, *unknown.labels])
-        padding = [(0, 0), (0, len(classes) - len(self.classes_))]
-        known = self._as_prediction(forecast.mean, table)
-        forecast.mean = np.pad(known, padding, constant_values=EPSILON)
         return self._observe(y, weight, table, self._model.layout, classes)
+
+    def _observed_loss(self, forecast: RowForecast, observed: Observations) -> Array:
+        assert observed.classes is not None
+        if n_unknown := len(observed.classes) - len(self.classes_):
+            known = forecast.mean if len(self.classes_) > 1 else np.ones((len(forecast.mean), 1))
+            forecast.mean = np.pad(known, [(0, 0), (0, n_unknown)], constant_values=EPSILON)
+        return super()._observed_loss(forecast, observed)

@@ -13,6 +13,9 @@ n0 : float, dict, "auto" or "ml", default="auto"
     categorical_features : "from_dtype", "all" or list, default="from_dtype"
         Which columns are keys: those of strings, categories and other objects; all; or a list
         of names or positions, where a tuple is one joint key. The other columns are numeric.
+    weights : {"auto", "frequency", "relative"}, default="auto"
+        How ``sample_weight`` is read. A frequency of 3 is three rows. Of relative weights only the
+        ratios matter. ``"auto"`` takes whole numbers as frequencies if y takes few values.
     verbose : int, default=0
         If positive, fits of several terms print their progress."""
 
@@ -28,8 +31,12 @@ n0_ : float or dict
         The prior. Passing it to another ``fit`` on the same data gives the same predictions.
     intercept_ : float or ndarray of shape (n_classes,)
         The link of the prediction where keys are unseen and numeric columns are zero.
-    coef_ : ndarray of shape (n_numeric,) or (n_classes, n_numeric)
-        The numeric columns' slopes on the link scale, in their own units.
+    coef_ : ndarray of shape (n_features_in_,) or (n_classes, n_features_in_)
+        The slopes on the link scale, in the columns' own units. Only if every column is numeric.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the variance of η.
+    weights_ : str
+        How ``sample_weight`` was read.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)

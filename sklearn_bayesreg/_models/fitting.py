@@ -8,34 +8,32 @@ from typing import Any
 
 import numpy as np
 
+from .._base.keyed import KeyedState
 from .._input.dataset import Dataset
 from .._input.features import Features
 from .._input.layout import SLOPES, Layout
 from .._input.levels import find_parents
 from .._input.scaling import Scaling
-from .._solver.blocks import Intercept
+from .._solver.blocks import Columns, Intercept
 from .._solver.closed_form import fit_levels
 from .._solver.effects import Batch, Effects
 from .._solver.penalties import Conjugate, Normal
 from .._solver.prior import Pooled, Prior, weak_n0
 from .._solver.several_terms import fit_effects
 from .._solver.threads import blas_threads
+from .._solver.units import Units
 from ..families._regression import RegressionFamily
 from ..terms.base import Basis, Fitted, Training
 from ..terms.key import KeyBasis
 from ..terms.slopes import Slopes
 
 
-def solve(
-    family: RegressionFamily,
-    layout: Layout,
-    dataset: Dataset,
-    prior: Prior,
-    labels: Sequence[str | int],
-    column_n0: Mapping[Any, float] | None,
-    verbose: int,
-) -> Fitted:
-    X = dataset.numeric
+def solve(state: KeyedState, dataset: Dataset, labels: Sequence[str | int], verbose: int) -> Fitted:
+    family, layout, X = state.family, state.layout, dataset.numeric
+    units = Units.of(family, dataset.totals, state.weighting)
+    prior = units.prior(state.prior, family, state.weighting)
+    dataset = replace(dataset, totals=units.totals(dataset.totals))
+    column_n0 = _times(state.regularizer.column_n0 if state.regularizer else None, 1 / units.size)
     is_large_dense = isinstance(X, np.ndarray) and X.size >= 2e6 and X.shape[1] >= 16
     with blas_threads(useful=is_large_dense and not layout.terms):
         terms = _learn_terms(layout, dataset)
@@ -44,10 +42,20 @@ def solve(
         if Slopes not in kinds:
             _warn_if_inert(family, prior, [terms[at].width for at in active])
         if kinds in ([], [KeyBasis]):
-            return _closed_form(family, dataset, prior, terms, active)
-        features = Features(len(dataset.totals), dataset.codes, dataset.numeric)
-        training = Training(features, dataset.totals, labels, terms, [], prior.ml, column_n0)
-        return _several_terms(family, dataset, prior, terms, active, training, _progress(verbose))
+            fitted = _closed_form(family, dataset, prior, terms, active)
+        else:
+            features = Features(len(dataset.totals), dataset.codes, X)
+            training = Training(features, dataset.totals, labels, terms, [], prior.ml, column_n0)
+            fitted = _several_terms(
+                family, dataset, prior, terms, active, training, _progress(verbose)
+            )
+    pairs = zip(state.prior.n0, fitted.n0, strict=True)
+    n0 = [learned * units.size if given is None else given for given, learned in pairs]
+    return replace(fitted, n0=n0, column_n0=_times(fitted.column_n0, units.size), units=units)
+
+
+def _times(strengths: Mapping[Any, float] | None, factor: float) -> dict[Any, float] | None:
+    return None if strengths is None else {name: n0 * factor for name, n0 in strengths.items()}
 
 
 def _learn_terms(layout: Layout, dataset: Dataset) -> list[Basis]:
@@ -59,10 +67,13 @@ def _learn_terms(layout: Layout, dataset: Dataset) -> list[Basis]:
         for key, found in zip(keys, parents, strict=True)
     ]
     if SLOPES in layout.term_names[len(keys) :]:
-        scaling, totals = Scaling(np.zeros(0), np.zeros(0)), dataset.totals
+        variances, totals = np.zeros(0), dataset.totals
+        scaling = Scaling(variances, variances)
         if dataset.numeric is not None:
             scaling = Scaling.learn(dataset.numeric, totals.rows, totals.size)
-        terms.append(Slopes(SLOPES, layout.numeric, scaling))
+            block = Columns(dataset.numeric, scaling.centre, scaling.inverse_range)
+            variances = block.column_squares(totals.size) / totals.size.sum()
+        terms.append(Slopes(SLOPES, layout.numeric, scaling, variances))
     return terms
 
 
@@ -115,7 +126,7 @@ def _several_terms(
 
     column_n0, slopes = None, terms[active[-1]]
     if isinstance(slopes, Slopes) and effects[-1].penalty is Normal:
-        names = [training.labels[at] for at in slopes.columns]
+        names: list[Any] = [training.labels[at] for at in slopes.columns]
         column_n0 = dict(zip(names, fit.coefficient_n0[-2].tolist(), strict=True))
         column_n0 |= {None: fit.n0[-1]} if intercept.penalty is Conjugate else {}
         terms = [*terms[:-1], replace(slopes, learned=effects[-1].n0 is None)]

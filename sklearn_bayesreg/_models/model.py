@@ -3,34 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from .._base.stateful import check_match
+from .._base.keyed import KeyedState
 from .._input.dataset import Dataset
 from .._input.features import Features
-from .._input.layout import Layout
 from .._input.stream import Stream
 from .._input.table import Table
-from .._input.targets import class_positions, wider_classes
 from .._solver.blocks import Design
-from .._solver.prior import Prior
-from .._typing import Array, Matrix
-from ..families._regression import RegressionFamily
-from ..regularizer import ConjugateRegularizer
+from .._typing import Matrix
 from ..terms.base import Fitted
 from .fitting import solve
 
 
 @dataclass
-class Model:
-    family: RegressionFamily
-    layout: Layout
-    prior: Prior
-    regularizer: ConjugateRegularizer | None
-    classes: Array | None
+class Model(KeyedState):
     #: The statistics, kept when the model has keys alone.
     stream: Stream | None = None
     solved: Fitted | None = None
@@ -48,10 +38,7 @@ class Model:
     def solve(self, dataset: Dataset, labels: Sequence[str | int] = ()) -> None:
         """`labels` name X's columns, if any is numeric."""
         self.require_data(dataset)
-        column_n0 = self.regularizer and self.regularizer.column_n0
-        self.solved = solve(
-            self.family, self.layout, dataset, self.prior, labels, column_n0, self.verbose
-        )
+        self.solved = solve(self, dataset, labels, self.verbose)
 
     def require_data(self, dataset: Dataset) -> None:
         if not len(dataset.totals):
@@ -66,39 +53,21 @@ class Model:
             )
         return self.stream
 
-    def merged(self, other: Self) -> Self:
-        self.require_stream(), other.require_stream()
-        check_match(
-            categorical_features=(
-                list(self.layout.terms.values()),
-                list(other.layout.terms.values()),
-            ),
-            exposure=(self.layout.exposure, other.layout.exposure),
-            **self.prior.differences(other.prior),
-        )
-        classes = wider_classes(self.classes, other.classes)
-        own, others = self._stream_with(classes), other._stream_with(classes)
-        own.check_keys_match(others, self.layout.key_names())
-        return replace(self, classes=classes, stream=own + others, solved=None)
+    def _streams(self) -> list[Stream]:
+        return [self.require_stream()]
 
-    def scaled(self, factor: float) -> Self:
-        return replace(self, stream=self.require_stream().scaled(factor), solved=None)
+    def _with_streams(self, streams: Sequence[Stream], **changes: Any) -> Self:
+        return replace(self, stream=streams[0], solved=None, **changes)
 
-    def _stream_with(self, classes: Array | None) -> Stream:
-        stream = self.require_stream()
-        if classes is None or self.classes is None or np.array_equal(classes, self.classes):
-            return stream
-        return stream.relabelled(
-            class_positions(self.classes, classes), len(classes), self.family.vector
-        )
-
-    def features(self, table: Table) -> Features:
-        """Code new rows as the training rows were coded."""
+    def features(self, table: Table, absent: float = np.inf) -> Features:
+        """Code new rows as the training rows were coded. They lack the column at `absent`."""
         codes = {
-            at: vocabulary.find(table.column(at), table.describe(at))
+            at: vocabulary.find(
+                table.column(at - (at > absent)), table.describe(at - (at > absent))
+            )
             for at, vocabulary in self.solution.vocabularies.items()
         }
-        return Features(table.n_rows, codes, self._numeric(table))
+        return Features(table.n_rows, codes, self._numeric(table, absent))
 
     def rows(self, table: Table) -> Design:
         return self.solution.design(self.features(table))
@@ -122,5 +91,8 @@ class Model:
         design = self.solution.design(Features(edges[-1], codes, numeric, numbered=True))
         return [design.take(slice(start, stop)) for start, stop in pairwise(edges)]
 
-    def _numeric(self, table: Table) -> Matrix:
-        return table.numbers(self.layout.numeric) if self.layout.numeric else None
+    def _numeric(self, table: Table, absent: float = np.inf) -> Matrix:
+        positions = self.layout.numeric
+        if absent < np.inf:
+            positions = [at - (at > absent) for at in positions]
+        return table.numbers(positions) if positions else None

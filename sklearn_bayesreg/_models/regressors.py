@@ -96,6 +96,7 @@ class ConjugatePoisson(_Regressor):
         categorical_features: Any = "from_dtype",
         dispersion: float | str = "auto",
         exposure: str | int | None = None,
+        weights: str = "auto",
         verbose: int = 0,
     ) -> None:
         super().__init__(
@@ -103,6 +104,7 @@ class ConjugatePoisson(_Regressor):
             prior_mean=prior_mean,
             categorical_features=categorical_features,
             dispersion=dispersion,
+            weights=weights,
             verbose=verbose,
         )
         self.exposure = exposure
@@ -113,15 +115,24 @@ class ConjugatePoisson(_Regressor):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to be predicted. The exposure column's values are not read.
+            The rows to be predicted. The exposure column is not read, and may be left out.
 
         Returns
         -------
         ndarray of shape (n_samples,)
             Rates.
         """
-        table = self._table(X)
-        return self._posterior.mean(self._model.rows(table))[:, 0]
+        model, table = self._fitted(), Table(X)
+        at, names = model.layout.exposure, self._labels().tolist()
+        others = [] if at is None else names[:at] + names[at + 1 :]
+        by_name = isinstance(table.labels, list) and hasattr(self, "feature_names_in_")
+        if at is not None and (
+            table.labels == others if by_name else table.n_columns == len(others)
+        ):
+            features = model.features(table, absent=at)
+        else:
+            features = model.features(self._table(X))
+        return self._posterior.mean(model.solution.design(features))[:, 0]
 
     def _observe(
         self, y: Any, weight: Array, table: Table, layout: Layout, classes: Array | None

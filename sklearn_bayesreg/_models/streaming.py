@@ -1,13 +1,12 @@
 """`partial_fit` for the four estimators."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
-from .._base.parameters import is_word
-from .._input.targets import declared_classes
+from .._base.parameters import is_word, redirecting
 from ..regularizer import ConjugateRegularizer
 from .base import ConjugateModel
+from .model import Model
 
 
 class _NeedsDeclaredKeys:
@@ -27,6 +26,7 @@ class _NeedsDeclaredKeys:
 
 class StreamingMixin(ConjugateModel):
     @_NeedsDeclaredKeys
+    @redirecting
     def partial_fit(
         self,
         X: Any,
@@ -50,7 +50,7 @@ class StreamingMixin(ConjugateModel):
         classes : array-like, default=None
             For classifiers, every label that may appear; by default the first batch's.
         sample_weight : array-like of shape (n_samples,) or str, default=None
-            Frequencies, or the name of their column.
+            As in ``fit``.
         regularizer : ConjugateRegularizer, default=None
             As in ``fit``. It holds for later batches too.
 
@@ -61,16 +61,14 @@ class StreamingMixin(ConjugateModel):
         """
         if classes is not None and not self._family.has_trials:
             raise ValueError(f"{type(self).__name__} takes no classes; pass sample_weight by name.")
-        known = self._model if self.__sklearn_is_fitted__() else None
-        classes = declared_classes(classes, known.classes if known else None)
-        if known and regularizer is None:
-            regularizer = known.regularizer
-        X, batch, dataset = self._read(
-            X, y, sample_weight, regularizer, classes, known is not None, is_batch=True
-        )
-        batch.require_stream()
-        if known is None:
-            batch.require_data(dataset)
-            return self._adopt(X, batch)
-        self._model = replace(known, prior=batch.prior, regularizer=regularizer).merged(batch)
-        return self
+
+        def read(regularizer: Any, classes: Any, known: Model | None) -> tuple[Any, Model]:
+            seen, batch, dataset = self._read(
+                X, y, sample_weight, regularizer, classes, known, True
+            )
+            batch.require_stream()
+            if known is None:
+                batch.require_data(dataset)
+            return seen, batch
+
+        return self._add_batch(read, classes, regularizer)

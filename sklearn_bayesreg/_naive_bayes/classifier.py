@@ -80,7 +80,7 @@ def fit_classifier(
     sampled = np.bincount(sample.codes, sample.weight, len(class_size))
     weight = sample.weight * ratio(class_size, sampled)[sample.codes]
     loss = HeldOutLoss(sample.codes, weight, log_prior, doubt)
-    removed = np.minimum(sample.weight, 1)  # weight 3 is three rows, of which one is left out
+    removed = sample.single
 
     def scorer(at: int, part: Columns) -> HeldOutScorer:
         return part.held_out(sample.values[at], sample.codes, removed)

@@ -41,6 +41,9 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         the multinomial; and for other families one learned mean that all columns share.
     binarize : float or None, default=0.0
         Bernoulli columns are 1 above this threshold. With None they must lie within 0 and 1.
+    weights : {"auto", "frequency", "relative"}, default="auto"
+        How ``sample_weight`` is read. A frequency of 3 is three rows. Of relative weights only the
+        ratios matter. ``"auto"`` takes whole numbers as frequencies.
 
     Attributes
     ----------
@@ -54,6 +57,8 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         The prior mean: a float if the columns share it.
     regularizer_ : ConjugateRegularizer
         The prior. Passing it to another ``fit`` on the same data gives the same model.
+    weights_ : str
+        How ``sample_weight`` was read.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -73,11 +78,13 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         n0: Any = "auto",
         prior_mean: Any = "auto",
         binarize: float | None = 0.0,
+        weights: str = "auto",
     ) -> None:
         self.family = family
         self.n0 = n0
         self.prior_mean = prior_mean
         self.binarize = binarize
+        self.weights = weights
 
     def fit(
         self,
@@ -96,7 +103,7 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         y : None
             Ignored; pipelines pass it.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies: weight 3 equals three rows.
+            Read as ``weights`` says.
         regularizer : ConjugateRegularizer, default=None
             Sets n0 or the prior mean in place of the constructor, or the Gaussian's prior
             variance, which is otherwise each column's own.
@@ -129,7 +136,7 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies.
+            As in ``fit``.
         regularizer : ConjugateRegularizer, default=None
             As in ``fit``. It holds for later batches too.
 
@@ -138,11 +145,11 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         self
             The updated estimator.
         """
-        if not self.__sklearn_is_fitted__():
-            return self._adopt(X, self._read(Table(X), sample_weight, regularizer))
-        regularizer = regularizer or self._model.settings.regularizer
-        self._model = self._model.merged(self._read(self._table(X), sample_weight, regularizer))
-        return self
+
+        def read(regularizer: Any, _: Any, known: ColumnModel | None) -> tuple[Any, ColumnModel]:
+            return X, self._read(self._training_table(X, known), sample_weight, regularizer, known)
+
+        return self._add_batch(read, None, regularizer)
 
     def score_samples(self, X: Any) -> Array:
         """Return each row's log-likelihood, without the multinomial coefficient.
@@ -174,7 +181,7 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies of the rows of X.
+            The rows' weights in the average.
 
         Returns
         -------
@@ -202,7 +209,7 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies.
+            The rows' weights in the average.
 
         Returns
         -------
@@ -253,7 +260,8 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
     @property
     def n0_(self) -> float:
         """The prior's strength."""
-        return self._fitted().density[1]
+        model = self._fitted()
+        return model.reported([model.density[1]])[0]
 
     @property
     def prior_mean_(self) -> Any:
@@ -266,9 +274,9 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
     @property
     def regularizer_(self) -> ConjugateRegularizer:
         """The prior as a regularizer, which gives the same fit on the same data."""
-        columns, n0 = self._fitted().density
+        columns = self._fitted().density[0]
         variance = columns.prior_mean[:, 1] if columns.family.has_variance else None
-        return ConjugateRegularizer(n0, self.prior_mean_, variance)
+        return ConjugateRegularizer(self.n0_, self.prior_mean_, variance)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -277,7 +285,11 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         return tags
 
     def _read(
-        self, table: Table, sample_weight: Any, regularizer: ConjugateRegularizer | None
+        self,
+        table: Table,
+        sample_weight: Any,
+        regularizer: ConjugateRegularizer | None,
+        known: ColumnModel | None = None,
     ) -> ColumnModel:
         family = column_family(self.family)
         group = ColumnGroup(family.name, family, range(table.n_columns))
@@ -293,7 +305,7 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
             )
         weight = read_weights(sample_weight, table.n_rows)
         members = Membership(np.zeros(table.n_rows, dtype=np.intp), weight, 1)
-        return ColumnModel.read(table, settings, members)
+        return ColumnModel.read(table, settings, members, self.weights, known)
 
     def _log_base_measure(self, table: Table) -> Array:
         """Return each row's log h(z)."""

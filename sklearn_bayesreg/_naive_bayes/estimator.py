@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from .._base.parameters import is_word
 from .._base.stateful import StatefulEstimator
 from .._input.table import Table
-from .._input.targets import declared_classes, read_classes, read_weights
+from .._input.targets import read_classes, read_weights
 from .._input.totals import MAX_CELLS, check_cells
 from .._typing import Array, Term
 from ..regularizer import ConjugateRegularizer
@@ -55,6 +55,9 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
         variances in part.
     binarize : float or None, default=0.0
         Bernoulli columns are 1 above this threshold. With None they must lie within 0 and 1.
+    weights : {"auto", "frequency", "relative"}, default="auto"
+        How ``sample_weight`` is read. A frequency of 3 is three rows. Of relative weights only the
+        ratios matter. ``"auto"`` takes whole numbers as frequencies.
 
     Attributes
     ----------
@@ -81,6 +84,8 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
         The share of each class's ``variance_`` that predictions replace by the classes' average.
     regularizer_ : ConjugateRegularizer
         Passing it to another ``fit`` on the same data gives the same predictions.
+    weights_ : str
+        How ``sample_weight`` was read.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -103,12 +108,14 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
         prior_mean: Any = "auto",
         calibrate: bool = True,
         binarize: float | None = 0.0,
+        weights: str = "auto",
     ) -> None:
         self.family = family
         self.n0 = n0
         self.prior_mean = prior_mean
         self.calibrate = calibrate
         self.binarize = binarize
+        self.weights = weights
 
     def fit(
         self,
@@ -127,7 +134,7 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
         y : array-like of shape (n_samples,)
             Labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies: weight 3 equals three rows.
+            Read as ``weights`` says.
         regularizer : ConjugateRegularizer, default=None
             Sets n0 or the prior mean in place of the constructor, or the Gaussian columns'
             prior variance.
@@ -164,7 +171,7 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
         classes : array-like, default=None
             Every label that may appear; by default the first batch's.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies.
+            As in ``fit``.
         regularizer : ConjugateRegularizer, default=None
             As in ``fit``. It holds for later batches too.
 
@@ -173,15 +180,14 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
         self
             The updated estimator.
         """
-        if not self.__sklearn_is_fitted__():
-            classes = declared_classes(classes, None)
-            return self._adopt(X, self._read(Table(X), y, sample_weight, regularizer, classes))
-        known = self._model
-        classes = declared_classes(classes, known.classes)
-        regularizer = regularizer or known.settings.regularizer
-        batch = self._read(self._table(X), y, sample_weight, regularizer, classes, known)
-        self._model = known.merged(batch)
-        return self
+
+        def read(
+            regularizer: Any, classes: Any, known: ColumnModel | None
+        ) -> tuple[Any, ColumnModel]:
+            table = self._training_table(X, known)
+            return X, self._read(table, y, sample_weight, regularizer, classes, known)
+
+        return self._add_batch(read, classes, regularizer)
 
     def predict(self, X: Any) -> Array:
         """Return the likeliest class.
@@ -246,7 +252,8 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
     @property
     def n0_(self) -> Any:
         """The prior's strength: a float with one term, otherwise a dict by term."""
-        return self._by_term(lambda part, n0: n0)
+        model = self._fitted()
+        return self._named(model.reported(model.classifier.n0))
 
     @property
     def prior_mean_(self) -> Any:
@@ -325,8 +332,7 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
         if not observed.are_labels or observed.classes is None:
             raise ValueError("y must be one label a row. Pass counts of rows as sample_weight.")
         members = Membership(observed.values, weight, len(observed.classes))
-        first_row = known.n_rows if known else 0
-        return ColumnModel.read(table, settings, members, observed.classes, first_row)
+        return ColumnModel.read(table, settings, members, self.weights, known, observed.classes)
 
     def _logits(self, X: Any) -> Array:
         table = self._table(X)
@@ -334,7 +340,9 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
         return self._model.classifier.logits(self._model.values(table))
 
     def _by_term(self, read: Callable[[Columns, float], Any]) -> Any:
-        learned, groups = self._fitted().classifier, self._model.settings.groups
-        found = list(map(read, learned.parts, learned.n0))
-        terms = [group.term for group in groups]
-        return found[0] if len(found) == 1 else dict(zip(terms, found, strict=True))
+        learned = self._fitted().classifier
+        return self._named(list(map(read, learned.parts, learned.n0)))
+
+    def _named(self, values: list[Any]) -> Any:
+        terms = [group.term for group in self._model.settings.groups]
+        return values[0] if len(values) == 1 else dict(zip(terms, values, strict=True))

@@ -32,6 +32,8 @@ class RowSample:
     values: tuple[Values, ...]
     codes: Array
     weight: Array
+    #: The weight of one observation, which is what leaving a row out removes.
+    single: Array
     priority: Array
     #: Priorities are hashes of the rows, and equal rows are kept once, with their total weight.
     #: Otherwise they are hashes of the rows' positions in the stream.
@@ -39,7 +41,12 @@ class RowSample:
 
     @classmethod
     def draw(
-        cls, values: Sequence[Values], members: Membership, by_content: bool, first_row: int
+        cls,
+        values: Sequence[Values],
+        members: Membership,
+        by_content: bool,
+        first_row: int,
+        relative: bool,
     ) -> Self:
         if by_content:
             digest = np.zeros(len(members.codes), dtype=np.uint64)
@@ -48,7 +55,8 @@ class RowSample:
         else:
             digest = np.arange(first_row, first_row + len(members.codes), dtype=np.uint64)
         priority = (_scramble(digest + np.uint64(1)) >> np.uint64(11)).astype(float)
-        every = cls(tuple(values), members.codes, members.weight, priority, by_content)
+        single = members.weight if relative else np.minimum(members.weight, 1)
+        every = cls(tuple(values), members.codes, members.weight, single, priority, by_content)
         return every._thinned(members.n_classes)
 
     def merged(self, other: Self, n_classes: int) -> Self:
@@ -57,8 +65,12 @@ class RowSample:
             values=tuple(a.stacked(b) for a, b in zip(self.values, other.values, strict=True)),
             codes=np.concatenate([self.codes, other.codes]),
             weight=np.concatenate([self.weight, other.weight]),
+            single=np.concatenate([self.single, other.single]),
             priority=np.concatenate([self.priority, other.priority]),
         )._thinned(n_classes)
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, weight=self.weight * factor, single=self.single * factor)
 
     def _thinned(self, n_classes: int) -> Self:
         limit = rows_per_class(n_classes)
@@ -71,12 +83,17 @@ class RowSample:
             if len(own) > limit:
                 highest[code] = np.partition(own, limit - 1)[limit - 1]
         rows = order[(self.priority <= highest[codes])[order]]
-        weight = self.weight[rows]
+        weight, single = self.weight[rows], self.single[rows]
         if self.by_content and len(rows):
             first, repeats = distinct_rows(self.priority[rows], codes[rows])
-            rows, weight = rows[first], np.bincount(repeats, weight)
+            rows, single, weight = (
+                rows[first],
+                np.bincount(repeats, weight * single),
+                np.bincount(repeats, weight),
+            )
+            single = single / weight
         values = tuple(part.take(rows) for part in self.values)
-        return type(self)(values, codes[rows], weight, self.priority[rows], self.by_content)
+        return type(self)(values, codes[rows], weight, single, self.priority[rows], self.by_content)
 
 
 def _digest(values: Values) -> Array:

@@ -1,6 +1,6 @@
 """The fitted state of a density or of naive Bayes: settings and statistics. The rest is derived."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,6 +12,7 @@ from .._input.keys import Vocabulary, check_same_kind
 from .._input.table import Table
 from .._input.targets import class_positions, wider_classes
 from .._input.totals import check_cells
+from .._input.weights import Weighting
 from .._typing import Array
 from ..regularizer import ConjugateRegularizer
 from .classifier import (
@@ -72,6 +73,9 @@ class ColumnModel:
     sample: RowSample | None
     #: Rows read so far, whatever their weight.
     n_rows: int
+    weighting: Weighting
+    #: As in `Totals.squares`, for all the rows.
+    squares: float
 
     @classmethod
     def read(
@@ -79,10 +83,14 @@ class ColumnModel:
         table: Table,
         settings: ColumnSettings,
         members: Membership,
+        weights: Any,
+        known: Self | None,
         classes: Array | None = None,
-        first_row: int = 0,
     ) -> Self:
-        """Reduce rows to statistics. `first_row` is their position in a stream."""
+        """Reduce rows to statistics. They follow the `known` ones in a stream."""
+        weight, first_row = members.weight, known.n_rows if known else 0
+        weighting = Weighting.read(weights, weight).after(known.weighting if known else None)
+        relative = weighting.is_relative
         sampled = classes is not None and settings.needs_rows
         if sampled:
             most = members.n_classes * rows_per_class(members.n_classes)
@@ -96,8 +104,25 @@ class ColumnModel:
                 part = read_numbers(table, group, settings.binarize, classes is not None)
             totals.append(_totals(group, part, members, vocabulary))
             values += [part] if sampled else []
-        sample = _sample(settings.groups, values, members, first_row) if sampled else None
-        return cls(settings, classes, members.sizes(), tuple(totals), sample, table.n_rows)
+        sample = _sample(settings.groups, values, members, first_row, relative) if sampled else None
+        sizes, squares = members.sizes(), float(weight @ weight) if relative else weighting.total
+        return cls(
+            settings, classes, sizes, tuple(totals), sample, table.n_rows, weighting, squares
+        )
+
+    @property
+    def regularizer(self) -> ConjugateRegularizer | None:
+        return self.settings.regularizer
+
+    @property
+    def unit(self) -> float:
+        """The weight of one effective row. What is learned counts in these."""
+        return self.squares / self.weighting.total
+
+    def reported(self, n0: Sequence[float]) -> list[float]:
+        """Return each group's n0 in the units of the weights."""
+        pairs = zip(self.settings.priors, n0, strict=True)
+        return [learned * self.unit if prior.n0 is None else prior.n0 for prior, learned in pairs]
 
     def values(self, table: Table) -> Iterator[Values]:
         """Read new rows, one column group at a time."""
@@ -121,32 +146,41 @@ class ColumnModel:
             totals=tuple(a.merged(b) for a, b in zip(first.totals, second.totals, strict=True)),
             sample=sample,
             n_rows=self.n_rows + other.n_rows,
+            weighting=self.weighting.merged(other.weighting),
+            squares=self.squares + other.squares,
         )
 
+    continued = merged
+
     def scaled(self, factor: float) -> Self:
-        if not self.class_size.sum() * factor > 1e-200:
+        if not self.class_size.sum() * factor > 1e-100:
             raise ValueError(f"A decay by {factor} would leave no data. Fit afresh instead.")
         return replace(
             self,
             class_size=self.class_size * factor,
             totals=tuple(totals.scaled(factor) for totals in self.totals),
-            sample=self.sample and replace(self.sample, weight=self.sample.weight * factor),
+            sample=self.sample and self.sample.scaled(factor),
+            weighting=self.weighting.scaled(factor),
+            squares=self.squares * factor**2,
         )
 
     @cached_property
     def classifier(self) -> Classifier:
-        settings = self.settings
-        parts = [
-            columns_of(group.family, totals, prior)
-            for group, totals, prior in zip(
-                settings.groups, self.totals, settings.priors, strict=True
-            )
-        ]
-        return fit_classifier(parts, self.class_size, self.sample, settings.calibrate)
+        own = self._in_units()
+        groups = zip(own.settings.groups, own.totals, own.settings.priors, strict=True)
+        parts = [columns_of(group.family, totals, prior) for group, totals, prior in groups]
+        return fit_classifier(parts, own.class_size, own.sample, own.settings.calibrate)
 
     @cached_property
     def density(self) -> tuple[Columns, float]:
-        return fit_density(self.settings.groups[0].family, self.totals[0], self.settings.priors[0])
+        own = self._in_units()
+        return fit_density(own.settings.groups[0].family, own.totals[0], own.settings.priors[0])
+
+    def _in_units(self) -> Self:
+        if self.unit == 1:
+            return self
+        priors = tuple(replace(p, n0=p.n0 and p.n0 / self.unit) for p in self.settings.priors)
+        return replace(self.scaled(1 / self.unit), settings=replace(self.settings, priors=priors))
 
     def __post_init__(self) -> None:
         for group, totals, prior in zip(
@@ -186,11 +220,15 @@ def _totals(
 
 
 def _sample(
-    groups: tuple[ColumnGroup, ...], values: list[Values], members: Membership, first_row: int
+    groups: tuple[ColumnGroup, ...],
+    values: list[Values],
+    members: Membership,
+    first_row: int,
+    relative: bool,
 ) -> RowSample:
     # A hash of a row would change with a Gaussian column's units and with a batch's categories.
     by_content = not any(group.family.has_variance or group.categorical for group in groups)
-    sample = RowSample.draw(values, members, by_content, first_row)
+    sample = RowSample.draw(values, members, by_content, first_row, relative)
     kept = (
         part if group.family.has_variance or group.categorical else part.compressed()
         for group, part in zip(groups, sample.values, strict=True)

@@ -9,7 +9,7 @@ from .._input.totals import Totals
 from .._typing import Array
 from ..families._regression import EPSILON, RegressionFamily
 from ..regularizer import posterior_mean, shrinkage
-from .criterion import evidence_slope, key_hyperprior
+from .criterion import evidence_slope, excess_noise, key_hyperprior
 from .dispersion import within_dispersion
 from .level_posterior import LevelPosterior
 from .prior import Pooled, Prior, weak_n0
@@ -43,6 +43,7 @@ def fit_levels(family: RegressionFamily, totals: Totals, prior: Prior) -> LevelP
         n0=n0,
         means=np.vstack([seen, np.atleast_2d(mean).mean(0)]) + totals.origin,
         size=np.append(totals.size, 0.0),
+        importance=None if totals.squares is None else np.append(totals.importance(), 1.0),
         log_n0_variance=log_n0_variance,
         mean_variance=mean_variance if n0 > 0 else 0.0,
         dispersion_variance=dispersion_variance,
@@ -59,8 +60,9 @@ class Evidence:
         self.fixed_mean = pooled.fixed_mean
         self.hyperprior = key_hyperprior(family, totals, prior, pooled)
         self.size, self.total, self.repeats = totals.size, totals.total, np.ones(len(totals))
-        shared_mean = self.fixed_mean is None or self.fixed_mean.ndim == 1
-        if len(totals) > 1000 and not family.quadratic and shared_mean and prior.n0[0] is None:
+        can_pool = self.fixed_mean is None or self.fixed_mean.ndim == 1
+        can_pool &= totals.squares is None
+        if len(totals) > 1000 and not family.quadratic and can_pool and prior.n0[0] is None:
             rows, codes = distinct_rows(totals.size, *totals.total.T)
             self.size, self.total = self.size[rows], self.total[rows]
             self.repeats = np.bincount(codes).astype(float)
@@ -71,7 +73,9 @@ class Evidence:
     def known_dispersion(self) -> float | None:
         if self.prior.dispersion is not None or self.family.quadratic:
             return self.prior.dispersion
-        return 1.0 if self.prior.ml else within_dispersion(self.family, self.totals)
+        if self.prior.ml and not self.prior.free_scale:
+            return 1.0
+        return within_dispersion(self.family, self.totals, self.pooled.least_dispersion)
 
     def prior_mean(self, n0: float) -> Array:
         """Weigh each level by the data's share in its estimate (Bühlmann and Straub)."""
@@ -101,6 +105,8 @@ class Evidence:
             squares, used = between @ weight**2, (1 - weight).sum()
             if self.fixed_mean is None and n0 > 0:
                 used += weight**2 @ self.size / (weight @ self.size)
+        if self.totals.squares is not None:
+            used += excess_noise(self.totals, 1 - weight) @ (1 + weight * (not profile))
         return self.pooled.dispersion(float(self.within + squares), self.pooled.rows - used)
 
     def slope(self, log_n0: float) -> float:
@@ -113,11 +119,13 @@ class Evidence:
         slope = self.repeats @ evidence_slope(
             family, n0 / dispersion, prior_mean, effect, mean, (size + n0) / dispersion
         )
+        credibility, free = self.size / (self.size + n0), family.free_parameters(mean.shape[1])
+        if self.totals.squares is not None:
+            slope += free * excess_noise(self.totals, credibility) @ (1 - credibility) / 2
         if self.fixed_mean is None and not self.prior.ml:
             # Integrating the prior mean out, as REML does, gives back the degree it uses.
-            credibility = self.size / (self.size + n0)
             share = self.repeats @ credibility**2 / (self.repeats @ credibility)
-            slope -= family.free_parameters(mean.shape[1]) * share / 2
+            slope -= free * share / 2
         return self.hyperprior.posterior(float(slope), 0.0, n0, self.pooled.weak)[0]
 
     def best_n0(self) -> float:

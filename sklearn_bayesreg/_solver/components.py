@@ -7,7 +7,7 @@ import numpy as np
 
 from .._typing import Array
 from .closed_form import Evidence
-from .criterion import Hyperprior, evidence_slope, key_hyperprior
+from .criterion import Hyperprior, evidence_slope, excess_noise, key_hyperprior
 from .effects import Batch, Effects
 from .factorization import Factorization
 from .fixed_point import MAX_STEP
@@ -79,6 +79,7 @@ class KeyStrength(Component):
         hyperprior = key_hyperprior(newton.family, key.levels, prior, pooled)
         super().__init__(term, np.r_[at], replace(hyperprior, unproven=_UNPROVEN), pooled)
         alone = Evidence(newton.family, key.levels, replace(prior, n0=(None,), ml=False))
+        self._levels = key.levels
         #: The n0 and dispersion of this key alone.
         self._n0 = alone.best_n0()
         self.dispersion = alone.dispersion(self._n0, alone.prior_mean(self._n0), profile=True)
@@ -109,6 +110,7 @@ class KeyStrength(Component):
             ).sum()
             evidence -= (fit.free * (data / (data + prior)).mean(1).sum() - df) / 2
             evidence -= fit.overcount(df, credibility.sum(), self.pooled.size)
+        evidence += fit.free * excess_noise(self._levels, credibility) @ (1 - credibility) / 2
         information = fit.free * (credibility @ credibility) / 2
         slope, information = self.hyperprior.posterior(evidence, information, n0, weak)
         self.log_n0_variance = self.hyperprior.log_n0_variance(information)
@@ -127,6 +129,8 @@ class NormalStrength(Component):
         hyperprior = Hyperprior(prior, size, peers, float(pooled.informative))
         super().__init__(term, at.start + batch.members, hyperprior, pooled)
         self.unit, self.heavy_tailed = batch.unit, batch.heavy_tailed and peers > 0
+        # With fewer rows than coefficients, a large one is more often noise.
+        self._tails = _TAILS * max(len(batch.members) / pooled.rows, 1)
 
     def start(self, dispersion: float) -> Array:
         centre = self.hyperprior.centre(self.unit * self.pooled.weak)
@@ -149,9 +153,9 @@ class NormalStrength(Component):
             if self.heavy_tailed:
                 # Each coefficient's own n0 is at its mode; Laplace's term integrates it out.
                 evidence += (
-                    df**2 / (_TAILS + df**2) @ np.minimum(1 - own, max(1 - fit.df_per_row, 0))
+                    df**2 / (self._tails + df**2) @ np.minimum(1 - own, max(1 - fit.df_per_row, 0))
                 )
-                above, below = df + _TAILS, cost + _TAILS * np.exp(state[1:] + move[1:])
+                above, below = df + self._tails, cost + self._tails * np.exp(state[1:] + move[1:])
             slope, information = self.hyperprior.posterior(
                 evidence, df @ own / 2, n0, self.unit * weak
             )

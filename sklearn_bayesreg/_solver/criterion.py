@@ -1,6 +1,7 @@
 """The one criterion that learns every n0: marginal likelihood, under a hyperprior."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -41,9 +42,7 @@ class Hyperprior:
             return self.size
         return self.size * (weak / self.size) ** (1 / (1 + self.peers))
 
-    def posterior(
-        self, slope: float, information: float, n0: float, weak: float
-    ) -> tuple[float, float]:
+    def posterior(self, slope: Any, information: float, n0: Any, weak: float) -> tuple[Any, Any]:
         """Add the hyperprior to the likelihood's slope and information in log n0."""
         centre, repulsion = self.centre(weak), self.prior.repulsion
         if repulsion is None:
@@ -71,22 +70,27 @@ def key_hyperprior(
     """Labels, and values of unknown noise, show the spread between levels only in repeats."""
     trust, free_shares = float(pooled.informative and len(levels) > 1), 0
     if family.has_trials:
-        trust *= replication(levels.size)
+        trust *= replication(levels, levels.size)
         if pooled.fixed_mean is None and not prior.ml:
             free_shares = family.free_parameters(levels.channels)
     elif family.quadratic and prior.dispersion is None:
-        trust *= replication(levels.rows)
-    size = levels.size.mean() + pooled.weak
-    return Hyperprior(prior, size, max(len(levels) - 2, 0), trust, free_shares)
+        # Means of unequal precision also show it, since the noise differs between them.
+        unequal = 0.0 if levels.size is levels.rows else np.log(levels.size / levels.rows).std()
+        trust *= max(replication(levels), min(4 * float(unequal), 1.0))
+    # Levels that decay has all but removed do not count.
+    n_levels = len(levels) if levels.squares is None else np.minimum(levels.importance(), 1).sum()
+    size = levels.size.sum() / n_levels + pooled.weak
+    return Hyperprior(prior, size, max(n_levels - 2, 0), trust, free_shares)
 
 
-def replication(rows: Array) -> float:
-    """Return how far levels with these many rows truly repeat, from 0 to 1.
+def replication(levels: Totals, rows: Array | None = None) -> float:
+    """Return how far the levels' rows, or these counts of them, truly repeat: from 0 to 1.
 
     A copied row agrees with its original whatever the level's effect. So repeats say nothing while
     copies could explain them all, and are believed once they are twice that common.
     """
-    repeats = np.maximum(rows - 1, 0).sum()
+    rows = levels.rows if rows is None else rows
+    repeats = np.maximum(rows - levels.importance(), 0).sum()
     return float(np.clip(repeats / (_COPIES * rows.sum()) - 1, 0, 1))
 
 
@@ -107,3 +111,8 @@ def evidence_slope(
     before = family.spread(prior_mean, prior_mean, np.full((1, 1), n0))
     after = family.spread(prior_mean, mean, strength) + family.divergence(prior_mean, effect)
     return n0 * (before - after)
+
+
+def excess_noise(levels: Totals, credibility: Array) -> Array:
+    """Return `credibility × (importance − 1)`: the df that its importance adds to a level."""
+    return credibility * (levels.importance() - 1)

@@ -22,13 +22,13 @@ _RARE = 0.05
 _MAX_CORRECTION = 10.0
 
 
-def within_dispersion(family: RegressionFamily, totals: Totals) -> float:
-    """Return the scatter within groups over its expectation at dispersion 1; at least 1.
+def within_dispersion(family: RegressionFamily, totals: Totals, least: float) -> float:
+    """Return the scatter within groups over its expectation at dispersion 1, or else the `least`.
 
     Both are divided by the variance at a shrunken mean, which a group's own counts move little.
     """
-    degrees = np.maximum(totals.rows - 1, 0)
-    trust = replication(totals.rows)
+    degrees = np.maximum(totals.rows - totals.importance(), 0)
+    trust = replication(totals)
     if totals.scatter is None or not totals.scatter.any() or not trust:
         return 1.0
     means = totals.means()
@@ -36,8 +36,10 @@ def within_dispersion(family: RegressionFamily, totals: Totals) -> float:
     expected = degrees @ family.pearson(family.variance(means), shrunk)
     observed = family.pearson(totals.scatter, shrunk)
     if family.has_trials:  # p (1 − p) at a raw share falls short by that share's own variance
-        expected += (observed / totals.size).sum()
-    return 1 + trust * max(float(observed.sum() / expected) - 1, 0.0) if expected > 1e-6 else 1.0
+        expected += (observed / totals.size) @ totals.importance()
+    return (
+        1 + trust * (max(float(observed.sum() / expected), least) - 1) if expected > 1e-6 else 1.0
+    )
 
 
 def _credible_means(
@@ -96,7 +98,7 @@ def allow_for_small_levels(
         precision = information + prior
         skew = np.square(family.variance_slope(mean))
         blurs.append((rows / rows.sum(), (skew / precision * (1 + prior / precision)).mean(1)))
-    dispersion, last = plain, 0.0
+    dispersion, last = plain, 1.0
     while dispersion > last * (1 + 1e-4):
         shown = min((shares @ (1 / (1 + (dispersion - 1) * b)) for shares, b in blurs), default=1)
         dispersion, last = plain * min(1 / float(shown), _MAX_CORRECTION), dispersion

@@ -38,7 +38,7 @@ class Factorization:
         schur = hessian.core + np.diag(self.precision[self.core])
         schur -= explained.toarray() if sparse.issparse(explained) else explained
         #: The same for the iterated coefficients.
-        self._moves = (
+        self._moves: Array = (
             np.zeros((len(self.iterated), len(self.core))) if last is None else last._moves
         )
         self._iterated_precision = self.precision[self.iterated, None]
@@ -99,7 +99,7 @@ class Factorization:
             counts[at] = used.sum()
         scale = np.sqrt(self._schur_diagonal)
         alone = 1 - self.precision[self.iterated] / self._schur_diagonal[:, 0]
-        solved = self._solve(signs * scale, 1e-3 * (alone @ alone))[0]
+        solved = self._solve(signs * scale, 1e-3 * float(alone @ alone))[0]
         signs /= scale * counts
         return np.r_[
             self.precision[self.eliminated] * _row_dots(self._follow(solved), self._follow(signs)),
@@ -113,12 +113,14 @@ class Factorization:
         roots = np.sqrt(self.hessian.weights)[:, None]
         signs = _signs(design.apply(self.ranks[large, None])[:, 0], _TRACE_PROBES)
         parts = zip(design.blocks, design.slices, strict=True)
-        diagonal = 1 + roots**2 * sum(b.row_squares(variance[at, 0]) for b, at in parts)[:, None]
+        diagonal = (
+            1 + roots**2 * np.sum([b.row_squares(variance[at, 0]) for b, at in parts], 0)[:, None]
+        )
         solved = conjugate_gradient(
             lambda x: x + roots * design.apply(variance * design.transpose(roots * x)),
             lambda x: x / diagonal,
             signs,
-            1e-3 * np.sum((1 - 1 / diagonal) ** 2 / diagonal) * _TRACE_PROBES,
+            1e-3 * partition.slack * np.sum((1 - 1 / diagonal) ** 2 / diagonal) * _TRACE_PROBES,
         )[0]
         sums = design.transpose(roots * signs), design.transpose(roots * solved)
         known = np.ones(len(large))
@@ -158,11 +160,11 @@ class Factorization:
         """Return the core's Schur complement, accurately against the little that may be left."""
         target = self.hessian.iterated_core - self._links_back @ self._response
         diagonal = schur.diagonal()
-        left, last = diagonal, np.inf
+        left, last = diagonal, np.full(len(diagonal), np.inf)
         residual = target - self._schur(self._moves) if self._moves.any() else target
         while np.any(left < last / 3):
             scale, last = np.sqrt(left), left
-            change, residual = self._solve(residual / scale, 1e-3)
+            change, residual = self._solve(residual / scale, 1e-5)
             self._moves, residual = self._moves + change * scale, residual * scale
             explained = target + residual
             left = diagonal - np.einsum("ij,ij->j", self._moves, explained)
@@ -187,7 +189,9 @@ class Factorization:
         return scale * np.hstack(sampled), independent
 
     def _solve(self, target: Array, tolerance: float) -> tuple[Array, Array]:
-        return conjugate_gradient(self._schur, self._jacobi, target, tolerance)[:2]
+        return conjugate_gradient(
+            self._schur, self._jacobi, target, tolerance * self.partition.slack
+        )[:2]
 
     def _schur(self, vectors: Array) -> Array:
         result = self._iterated_precision * vectors

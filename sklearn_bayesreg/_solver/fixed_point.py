@@ -20,15 +20,18 @@ class Anderson:
         if self._history:
             # Values that stand in for each other all step at once, and so overshoot.
             last_state, last_step = self._history[-1]
-            overshot = (step * last_step < 0) & (np.abs(step) > np.maximum(np.abs(last_step) / 2, 0.2))
+            overshot = (step * last_step < 0) & (
+                np.abs(step) > np.maximum(np.abs(last_step) / 2, 0.2)
+            )
             shorter = np.maximum(np.abs(state - last_state), 0.1) / 2
             self._radius = np.where(overshot, shorter, np.minimum(1.5 * self._radius, MAX_STEP))
         self._history = [*self._history[-5:], (state, step)]
         # Fisher scoring is nearly linear in the variances, here in units of their present values.
-        free = (np.abs(step) < MAX_STEP) & (step != 0)
+        limit = 0.99 * MAX_STEP  # steps that were cut short, to rounding
+        free = (np.abs(step) < limit) & (step != 0)
         states, steps = (np.array(values) for values in zip(*self._history, strict=True))
         usable = (
-            np.maximum(np.abs(steps), np.abs(states - state))[:, free].max(1, initial=0) < MAX_STEP
+            np.maximum(np.abs(steps), np.abs(states - state))[:, free].max(1, initial=0) < limit
         )
         variances = np.exp(state - states[usable])
         rises = variances * np.expm1(-steps[usable])

@@ -55,6 +55,15 @@ class Partition:
         positions = self.design.positions
         return positions(self.eliminated), positions(self.iterated), positions(self.core)
 
+    @property
+    def slack(self) -> float:
+        """What multiplies the tolerances of iterative solves.
+
+        Conjugate gradients amplify rounding up to their tolerance, so the order of the rows can
+        show at that level. Small problems can afford to hide it.
+        """
+        return 1e-8 if self.iterated and self.design.n_rows <= 5000 else 1.0
+
     @cached_property
     def core_slots(self) -> Array:
         """Each coefficient's position in the core, or -1."""
@@ -101,7 +110,7 @@ def _is_wide(block: Block, n_eliminated: int, flops: float) -> bool:
     if cost <= flops:
         return block.width > MAX_CORE
     stored = block.X.count_nonzero() if sparse.issparse(block.X) else np.count_nonzero(block.X)
-    return block.width > MAX_CORE or cost > 4 * stored**2 / block.n_rows
+    return block.width > MAX_CORE or bool(cost > 4 * stored**2 / block.n_rows)
 
 
 class Hessian:
@@ -127,7 +136,7 @@ class Hessian:
         self.eliminated_core = _dense(self.eliminated_core)
         self.iterated_core = _dense(self._join(iterated, core))
         only_keys = all(isinstance(design.blocks[at], Grouped) for at in iterated)
-        self.eliminated_iterated = (
+        self.eliminated_iterated: Matrix = (
             sparse.csr_array(self._join(eliminated, iterated))
             if only_keys or not eliminated
             else self._through_rows(eliminated, iterated)

@@ -1,6 +1,7 @@
 """Iterative methods for a positive definite matrix that is known only by its products."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
@@ -43,7 +44,8 @@ def lanczos(apply: Product, start: Array, tolerance: float) -> tuple[Array, Call
     The process runs until it could solve for `start` with this relative residual.
     """
     norm = np.linalg.norm(start)
-    basis, diagonal, beside = [start / norm], [], []
+    basis, diagonal = [start / norm], []
+    beside: list[Any] = []
     while True:
         image = apply(basis[-1]) - (beside[-1] * basis[-2] if beside else 0)
         diagonal.append(np.vdot(image, basis[-1]))
@@ -57,6 +59,6 @@ def lanczos(apply: Product, start: Array, tolerance: float) -> tuple[Array, Call
 
     def multiply(function_values: Array) -> Array:
         weights = norm * vectors @ (function_values * vectors[0])
-        return sum(weight * vector for weight, vector in zip(weights, basis, strict=True))
+        return np.tensordot(weights, basis, 1)
 
     return values, multiply

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._typing import Array
 from .components import Component, KeyStrength, Measures, NormalStrength
-from .criterion import replication
+from .criterion import excess_noise, replication
 from .dispersion import allow_for_small_levels, chi_square
 from .effects import Effects
 from .factorization import Factorization
@@ -120,6 +120,11 @@ class Learner:
         if profile and family.quadratic:
             squares += 2 * float(newton.n0 @ newton.penalty_values())
             used = 0.0 if self.prior.ml else self.credibility[self.n0 == 0].sum()
+        for term, levels in self.keys.items():
+            own = self.credibility[newton.design.slices[term]]
+            used += excess_noise(levels, own) @ (
+                1 + (1 - own) * (not (profile and family.quadratic))
+            )
         degrees = family.free_parameters(newton.totals.channels) * (pooled.rows - used)
         self.dispersion = pooled.dispersion(squares, degrees)
         if not family.quadratic:
@@ -146,11 +151,11 @@ class Learner:
         totals = self.newton.totals
         if self.prior.dispersion is not None or self.family.quadratic:
             return float(self.prior.dispersion is None)
-        if self.prior.ml or totals.single_trials:
+        if (self.prior.ml and not self.prior.free_scale) or totals.single_trials:
             return 0.0
         if self.family.has_trials and not (totals.size > totals.rows * (1 + 1e-9)).any():
             return 0.0
-        return min((replication(levels.rows) for levels in self.keys.values()), default=1.0)
+        return min((replication(levels) for levels in self.keys.values()), default=1.0)
 
     def _set_state(self, state: Array) -> None:
         self._state, self.n0 = state, self._given.copy()
@@ -200,7 +205,7 @@ class Learner:
         newton, pooled = self.newton, self.pooled
         if self.family.quadratic:
             newton.factorize()
-        newton.minimize(nats * self.dispersion, 1e-10 * pooled.information)
+        newton.minimize(nats * newton.partition.slack * self.dispersion, 1e-10 * pooled.information)
         self.measure(staleness=0.05)
         self.update_dispersion(profile=True)
         return Measures(

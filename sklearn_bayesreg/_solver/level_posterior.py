@@ -20,6 +20,8 @@ class LevelPosterior(Posterior):
     #: Both have a last entry for unseen keys.
     means: Array
     size: Array
+    #: As in `Totals.importance`; None if it is one throughout.
+    importance: Array | None
     log_n0_variance: float
     #: The variance of a learned prior mean, in units of one observation's.
     mean_variance: float
@@ -97,6 +99,8 @@ class LevelPosterior(Posterior):
         amount = size + min(n0, 1e300) / (1 + self.log_n0_variance)
         variance = np.full(len(levels), 1 / self.unseen_strength)
         np.divide(self.dispersion, amount, out=variance, where=amount > 1e-100)
+        if self.importance is not None:
+            variance *= weight + (1 - weight) * self.importance[levels]
         squares = self.log_n0_variance * (weight[:, None] * (mean - self.prior_mean)) ** 2
         if shared:
             squares += self.mean_variance * weight[:, None] ** 2 * family.variance(self.prior_mean)

@@ -105,7 +105,7 @@ class Newton:
 
     def factorize(self, staleness: float = 0.0) -> None:
         self.renew_hessians(staleness)
-        earlier = self.factors or [None] * len(self.hessians)
+        earlier: Sequence[Factorization | None] = self.factors or [None] * len(self.hessians)
         self.factors = [
             Factorization(hessian, precision, self.ranks, last)
             for hessian, precision, last in zip(

@@ -25,6 +25,8 @@ class Prior:
     repulsion: float | None = None
     #: The intercept is unpenalised even with a given mean.
     free_intercept: bool = False
+    #: The dispersion of counts may be under 1.
+    free_scale: bool = False
 
     def differences(self, other: "Prior") -> dict[str, tuple[Any, Any]]:
         """Return each setting beside the other prior's, under the name that users know."""
@@ -56,7 +58,7 @@ class Pooled:
         self.start = self.mean if self.fixed_mean is None else self.fixed_mean
         self.weak = weak_n0(family, self.start)
         #: The dispersion of a model with no terms: for the Gaussian, the variance of y.
-        self.variance = self.least_dispersion = 1.0
+        self.variance, self.least_dispersion = 1.0, _RESOLUTION if prior.free_scale else 1.0
         constant = family.variance(self.mean).max() <= 4 * EPSILON * family.has_trials
         if family.quadratic:
             squares = totals.size @ (totals.means()[:, 0] - self.mean[0]) ** 2

@@ -11,9 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._input.totals import Totals, check_cells
 from .._typing import Array
-from ..families._regression import RegressionFamily
+from ..families._regression import RegressionFamily, row_sums
 from .blocks import Columns, Design
 from .covariance import Covariance
+from .criterion import excess_noise
 from .effects import Effects
 from .factorization import Factorization
 from .hessian import Hessian, Partition
@@ -82,7 +83,7 @@ def _check_identified(learner: Learner) -> None:
         unknown = 1 - learner.newton.factors[0].credibility()[at]
         unknown *= (learner.n0[at] == 0) & (own.block.scale > 0)
         if unknown.sum() > 0.3:
-            names = [own.labels[j] for j in np.flatnonzero(unknown > unknown.max() / 1000)]
+            names = [own.labels[j] for j in np.flatnonzero(unknown > unknown.max() / 1000).tolist()]
             raise ValueError(
                 f"At n0=0 the slopes of {names[:20]} cannot be told apart: those columns are "
                 "collinear with each other or with an unpenalised key. Drop one, or give a "
@@ -122,7 +123,7 @@ def _conclude(learner: Learner, learned_with: float) -> Fit:
         slices=design.slices,
         coefficients=coefficients,
         credibility=np.where(n0 > 0, learner.credibility.clip(0, 1), 1.0),
-        uncertainty=_uncertainty(newton, newton.precision() / loosening[:, None], dispersion),
+        uncertainty=_uncertainty(learner, newton.precision() / loosening[:, None]),
         unseen_variance=unseen_variance,
         penalties=np.array([values[at].sum() for at in design.slices]),
         free_intercept=bool(n0[-1] == 0),
@@ -131,17 +132,31 @@ def _conclude(learner: Learner, learned_with: float) -> Fit:
 
 
 def _uncertainty(
-    newton: Newton, precision: Array, dispersion: float
+    learner: Learner, precision: Array
 ) -> list[Covariance] | Callable[[], list[Covariance]]:
     """An iterative fit leaves its covariance, which costs more than the fit, until it is used."""
-    if not newton.partition.iterated:
+    newton, dispersion = learner.newton, learner.dispersion
+    for term in learner.keys.keys() & {component.term for component in learner.components}:
+        # The sandwich variance, where levels pull on the prior harder than its shape expects.
+        at, penalty = newton.design.slices[term], newton.penalties[term]
+        pull = newton.n0[at] @ row_sums(np.square(penalty.gradient())) / dispersion
+        expected = learner.credibility[at] @ row_sums(penalty.curvature())
+        precision[at] /= max(pull / expected, 1.0) if expected > 0 else 1.0
+    if not newton.partition.iterated and newton.totals.squares is None:
         newton.renew_hessians(staleness=1e-3)
         pairs = zip(newton.hessians, precision.T, strict=True)
         return [Factorization(*pair, newton.ranks).covariance(dispersion) for pair in pairs]
+    weights = newton.channel_weights()
+    for term, levels in learner.keys.items():
+        if levels.squares is not None and not learner.effects[term].has_children:
+            # The sandwich variance of a level whose rows are more or less important than most.
+            at, key = newton.design.slices[term], newton.design.blocks[term]
+            inflation = 1 + excess_noise(levels, learner.credibility[at].clip(0, 1 - 1e-9))
+            weights = [own / key.apply(inflation) for own in weights]
+            precision[at] /= inflation[:, None]
     # The user may change X in the meantime.
     blocks = [copy.deepcopy(b) if isinstance(b, Columns) else b for b in newton.design.blocks]
     partition = Partition.choose(Design(blocks), newton.order, _ONCE / precision.shape[1])
-    weights = newton.channel_weights()
     return partial(_covariances, partition, weights, precision, newton.ranks, dispersion)
 
 

@@ -9,12 +9,28 @@ from scipy import sparse
 from .._typing import Array
 from ._records import Saved
 
-_NEW_IN_2: dict[str, dict[str, Any]] = {"regularizer": {"column_n0": None}}
+_NEW_IN_2: dict[str, dict[str, Any]] = {
+    "regularizer": {"column_n0": None},
+    "prior": {"free_scale": False},
+    "totals": {"squares": None},
+    "one_key_posterior": {"importance": None},
+}
 
 
 def _from_version_1(saved: Saved) -> Saved:
     """Version 1 held lists of the keys' properties, and coefficients in its solver's order."""
     fields = saved.fields | _NEW_IN_2.get(saved.name, {})
+    if saved.name.endswith("_estimator"):
+        fields["weights"] = "frequency"
+    if saved.name in ("model", "encodings", "column_model"):
+        total = float(saved["class_size"].sum()) if "class_size" in fields else 1.0
+        facts = {"setting": "frequency", "plain": False, "countable": True, "rounded": True}
+        fields["weighting"] = Saved(
+            "weighting", facts | {"total": total, "count": total, "quantum": None}
+        )
+        fields |= {"squares": total} if "class_size" in fields else {}
+    if saved.name == "row_sample":
+        fields["single"] = np.minimum(saved["weight"], 1)
     if saved.name == "one_key_posterior":
         fields["n0"] = float(fields["n0"][0])
         fields["dispersion_variance"] = fields.pop("noise_doubt")
@@ -39,10 +55,12 @@ def _solution(old: Saved, layout: Saved) -> Saved:
         zeros = np.zeros(len(numeric))
         scaling = scaling or Saved("scaling", {"centre": zeros, "inverse_range": zeros})
         own = {"name": "slopes", "columns": numeric, "scaling": scaling, "learned": False}
-        terms.append(Saved("slopes_term", own))
+        # The columns' variances were not kept; take each as uniform over its range.
+        terms.append(Saved("slopes_term", own | {"variances": zeros + 1 / 12}))
     if posterior.name == "several_terms_posterior":
         posterior = _normal_posterior(posterior)
     fields = {"vocabularies": old["vocabularies"], "n0": old["n0"], "column_n0": None}
+    fields["units"] = Saved("units", {"importance": 1.0, "precision": 1.0})
     return Saved("solution", fields | {"terms": terms, "active": active, "posterior": posterior})
 
 

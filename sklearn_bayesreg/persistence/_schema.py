@@ -21,6 +21,7 @@ from .._input.levels import Levels
 from .._input.scaling import Scaling
 from .._input.stream import Stream
 from .._input.totals import Totals
+from .._input.weights import Weighting
 from .._models.classifiers import ConjugateBernoulli, ConjugateMultinomial
 from .._models.model import Model
 from .._models.regressors import ConjugateGaussian, ConjugatePoisson
@@ -36,6 +37,7 @@ from .._solver.covariance import Covariance
 from .._solver.level_posterior import LevelPosterior
 from .._solver.normal_posterior import NormalPosterior
 from .._solver.prior import Prior
+from .._solver.units import Units
 from ..regularizer import ConjugateRegularizer
 from ..terms.base import Fitted
 from ..terms.key import KeyBasis
@@ -79,7 +81,7 @@ def _folds(repeated: Any) -> int:
     return repeated.get_n_splits() // repeated.n_repeats
 
 
-_MODEL = "n0 prior_mean categorical_features dispersion verbose"
+_MODEL = "n0 prior_mean categorical_features dispersion weights verbose"
 _POSTERIOR = "family prior_mean dispersion"
 _FOLDS = "n_splits shuffle random_state"
 _REPEATS = "n_splits n_repeats random_state"
@@ -91,11 +93,11 @@ RECORDS = {
     "multinomial_estimator": Record(ConjugateMultinomial, _MODEL),
     "poisson_estimator": Record(ConjugatePoisson, f"{_MODEL} exposure"),
     "gaussian_estimator": Record(ConjugateGaussian, _MODEL),
-    "density_estimator": Record(ConjugateDensity, "family n0 prior_mean binarize"),
-    "naive_bayes_estimator": Record(ConjugateNB, "family n0 prior_mean calibrate binarize"),
+    "density_estimator": Record(ConjugateDensity, "family n0 prior_mean binarize weights"),
+    "naive_bayes_estimator": Record(ConjugateNB, "family n0 prior_mean calibrate binarize weights"),
     "encoder_estimator": Record(
         ConjugateEncoder,
-        "family n0 prior_mean categorical_features exposure extra_columns cv random_state",
+        "family n0 prior_mean categorical_features exposure weights extra_columns cv random_state",
     ),
     # Families and priors
     "bernoulli": Record(families.Bernoulli),
@@ -104,25 +106,27 @@ RECORDS = {
     "gaussian": Record(families.Gaussian),
     "gaussian_mean_variance": Record(families.GaussianMeanVariance),
     "regularizer": Record(ConjugateRegularizer, "n0 mean variance free_intercept column_n0"),
-    "prior": Record(Prior, "n0 mean dispersion ml repulsion free_intercept"),
+    "prior": Record(Prior, "n0 mean dispersion ml repulsion free_intercept free_scale"),
     # Keys and their statistics
     "layout": Record(Layout, "terms numeric exposure"),
     "vocabulary": Record(Vocabulary, "keys=values"),
     "levels": Record(Levels, "widths stages"),
-    "totals": Record(Totals, "rows size total scatter origin single_trials"),
+    "totals": Record(Totals, "rows size total scatter origin single_trials squares"),
+    "weighting": Record(Weighting, "setting plain countable total count quantum rounded"),
+    "units": Record(Units, "importance precision"),
     "groups": Record(Dataset, "vocabularies codes totals numeric"),
     "stream": Record(Stream, "parts", parts=_pooled),
     # The state of the four estimators
     "model": Record(
-        Model, "family layout prior regularizer classes stream solution=solved verbose"
+        Model, "family layout prior regularizer classes weighting stream solution=solved verbose"
     ),
-    "solution": Record(Fitted, "vocabularies terms n0 active posterior column_n0"),
+    "solution": Record(Fitted, "vocabularies terms n0 active posterior column_n0 units"),
     "key_term": Record(KeyBasis, "name columns levels totals parents"),
-    "slopes_term": Record(Slopes, "name columns scaling learned"),
+    "slopes_term": Record(Slopes, "name columns scaling variances learned"),
     "scaling": Record(Scaling, "centre inverse_range"),
     "one_key_posterior": Record(
         LevelPosterior,
-        f"{_POSTERIOR} n0 means size log_n0_variance mean_variance dispersion_variance "
+        f"{_POSTERIOR} n0 means size importance log_n0_variance mean_variance dispersion_variance "
         "unseen_strength keyed",
     ),
     "normal_posterior": Record(
@@ -133,15 +137,19 @@ RECORDS = {
     ),
     "covariance": Record(Covariance, "loadings ties own variances"),
     # The state of a density or of naive Bayes
-    "column_model": Record(ColumnModel, "settings classes class_size totals sample n_rows"),
+    "column_model": Record(
+        ColumnModel, "settings classes class_size totals sample n_rows weighting squares"
+    ),
     "column_settings": Record(ColumnSettings, "groups priors binarize calibrate regularizer"),
     "column_group": Record(ColumnGroup, "term family positions categorical"),
     "column_prior": Record(ColumnPrior, "n0 mean variance ml"),
     "column_totals": Record(ColumnTotals, "size total scatter vocabulary"),
-    "row_sample": Record(RowSample, "values codes weight priority by_content"),
+    "row_sample": Record(RowSample, "values codes weight single priority by_content"),
     "column_values": Record(Values, "data absent"),
     # The state of an encoder, and its splitters
-    "encodings": Record(Encodings, "family layout prior streams regularizer classes extra_columns"),
+    "encodings": Record(
+        Encodings, "family layout prior streams regularizer classes weighting extra_columns"
+    ),
     "k_fold": Record(splitters.KFold, _FOLDS),
     "group_k_fold": Record(splitters.GroupKFold, _FOLDS),
     "stratified_k_fold": Record(splitters.StratifiedKFold, _FOLDS),

@@ -95,7 +95,7 @@ class PriorDisplay:
             )
         posterior, prior = subject.model.solution.posterior, None
         if subject.n0 < _POINT_PRIOR * n.max():
-            strength = subject.n0 / posterior.dispersion
+            strength = subject.n0 / subject.model.solution.units.size / posterior.dispersion
             law, arguments = conjugate(posterior.family, posterior.prior_mean, np.array([strength]))
             prior = law(*(float(argument[subject.channel]) for argument in arguments))
         return cls(

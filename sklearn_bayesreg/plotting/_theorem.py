@@ -99,7 +99,7 @@ class TheoremDisplay:
             The level; a tuple for a joint key, and ``("auto",)`` for a key spelled that way.
             ``"auto"`` takes the one with closest to n0 observations, of those with test rows.
         sample_weight, sample_weight_test : array-like, default=None
-            Frequencies of the training and the held-out rows.
+            Weights of the training and the held-out rows.
         {ax}
 
         Returns
@@ -167,7 +167,7 @@ class TheoremDisplay:
 
 
 def _choose_level(subject: Subject, key: Any, test: Sample | None) -> int:
-    sizes = subject.key.totals.size
+    sizes = subject.key.totals.size * subject.model.solution.units.size
     candidates = np.arange(len(sizes))
     if not (isinstance(key, str) and key == "auto"):
         candidates = np.array([find_level(subject, key)])
@@ -181,10 +181,10 @@ def _choose_level(subject: Subject, key: Any, test: Sample | None) -> int:
 def _losses(subject: Subject, level: int, train: Sample, test: Sample | None) -> dict[str, Any]:
     solution, family, channel = subject.model.solution, subject.model.family, subject.channel
     posterior, totals = solution.posterior, subject.key.totals
-    block, n = solution.block(subject.key), totals.size[level]
+    block, n = solution.block(subject.key), totals.size[level] * solution.units.size
     effect = 0.0 if block is None else posterior.effects(block)[level]
     estimate = family.interior(family.inverse_link(family.link(posterior.prior_mean) + effect))
-    noise = np.sqrt(posterior.dispersion * family.variance(estimate)[channel])
+    noise = np.sqrt(posterior.dispersion * solution.units.size * family.variance(estimate)[channel])
     raw = totals.means()[level, channel] + totals.origin
     given_raw = (train.size @ train.fitted[:, channel] + train.residual[:, channel].sum()) / n
     if not np.allclose([train.size.sum() / n, given_raw], [1, raw], rtol=1e-9, atol=1e-6 * noise):

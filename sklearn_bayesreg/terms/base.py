@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .._input.features import Features
@@ -11,6 +11,7 @@ from .._input.totals import Totals
 from .._solver.blocks import Block, Design, Intercept
 from .._solver.effects import Effects
 from .._solver.posterior import Posterior
+from .._solver.units import Units
 from .._typing import Array, Term
 
 
@@ -42,6 +43,8 @@ class Fitted:
     posterior: Posterior
     #: As in `ConjugateRegularizer`.
     column_n0: dict[Any, float] | None = None
+    #: The terms and the posterior count in these; `n0` and `column_n0` are in the user's.
+    units: Units = field(default_factory=Units)
 
     def block(self, term: "Basis") -> int | None:
         """Return a term's position among the posterior's blocks."""
@@ -81,6 +84,10 @@ class Basis(ABC):
     @abstractmethod
     def effects(self, training: Training, n0: float | None) -> Effects:
         """Return the training block with its prior. An n0 of None is to be learned."""
+
+    @abstractmethod
+    def explained(self, fitted: Fitted) -> Array:
+        """Return the variance of η over the training rows that each of `columns` accounts for."""
 
     @abstractmethod
     def report(self, fitted: Fitted, labels: Array) -> Report:

@@ -46,6 +46,14 @@ class KeyBasis(Basis):
         has_children = any(self.name in key.parents and key.width > self.width for key in keys)
         return Effects(block, Conjugate, n0, levels=self.totals, has_children=has_children)
 
+    def explained(self, fitted: Fitted) -> Array:
+        if (block := fitted.block(self)) is None:
+            return np.zeros(len(self.columns))
+        effects = fitted.posterior.family.identify(fitted.posterior.effects(block))
+        shares = self.totals.size / self.totals.size.sum()
+        variance = (shares @ (effects - shares @ effects) ** 2).sum()
+        return np.full(len(self.columns), variance / len(self.columns))
+
     def report(self, fitted: Fitted, labels: Array) -> Report:
         keys = [fitted.vocabularies[position].values for position in self.columns]
         pairs = list(zip(keys, self.levels.components(), strict=True))
@@ -62,7 +70,7 @@ class KeyBasis(Basis):
         rows, shares = self._level_rows(fitted, order)
         mean = posterior.mean(rows)
         columns |= {
-            "n": totals.size,
+            "n": totals.size * fitted.units.size,
             "raw": totals.means() + totals.origin,
             "estimate": mean,
             "prior_weight": (
@@ -83,10 +91,9 @@ class KeyBasis(Basis):
         for term in (fitted.terms[at] for at in fitted.active):
             width = term.width
             blocks.append(Grouped(own.get(term.name, np.full(len(order), -1)), width))
-            is_other = isinstance(term, KeyBasis) and term.name not in own
-            shares.append(
-                term.totals.size / term.totals.size.sum() if is_other else np.zeros(width)
-            )
+            shares.append(np.zeros(width))
+            if isinstance(term, KeyBasis) and term.name not in own:
+                shares[-1] = term.totals.size / term.totals.size.sum()
         return Design([*blocks, Intercept(len(order))]), np.concatenate([*shares, [0.0]])
 
     @property

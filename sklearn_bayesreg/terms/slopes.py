@@ -21,6 +21,8 @@ class Slopes(Basis):
     """A given n0 is conjugate. A learned prior is normal, with a strength for each column."""
 
     scaling: Scaling
+    #: Of each scaled column, over the training rows.
+    variances: Array
     #: Whether the data chose how far each slope is shrunk.
     learned: bool = False
 
@@ -34,7 +36,7 @@ class Slopes(Basis):
     def effects(self, training: Training, n0: float | None) -> Effects:
         block, labels = self.block(training.features), training.labels
         if n0 is None:
-            batches, size = _batches(block, training), training.totals.size.sum()
+            batches, size = _batches(block, self.variances, training), training.totals.size.sum()
             contested = batches[-1].size < size
             if training.ml:  # one normal prior for all
                 members = np.sort(np.concatenate([batch.members for batch in batches]))
@@ -51,6 +53,11 @@ class Slopes(Basis):
         if (block := fitted.block(self)) is None:
             return np.zeros((self.width, len(fitted.posterior.prior_mean)))
         return fitted.posterior.effects(block) * self.scaling.inverse_range[:, None]
+
+    def explained(self, fitted: Fitted) -> Array:
+        if (block := fitted.block(self)) is None:
+            return np.zeros(self.width)
+        return np.square(fitted.posterior.effects(block)).sum(1) * self.variances
 
     def report(self, fitted: Fitted, labels: Array) -> Report:
         slopes, posterior, block = self.slopes(fitted), fitted.posterior, fitted.block(self)
@@ -73,15 +80,15 @@ class Slopes(Basis):
         return Report(columns, stats.norm, (slopes, np.maximum(columns["std_error"], 1e-300)))
 
 
-def _batches(block: Columns, training: Training) -> list[Batch]:
+def _batches(block: Columns, variances: Array, training: Training) -> list[Batch]:
     """Columns that describe a key's levels borrow strength from each other, and not from the rest.
 
     They have as many observations as the key has levels, so the rest would shrink them to nothing.
     """
     size, varies = training.totals.size, block.scale > 0
-    squares = block.column_squares(size)
+    squares = variances * size.sum()
     # Within its range a column's variance is at most a quarter; outliers must not count for more.
-    units = np.minimum(squares / size.sum(), 0.25)
+    units = np.minimum(variances, 0.25)
     sizes = np.full(block.width, size.sum())
     for key in training.keys:
         worth = key.block.width * size.sum() / training.totals.rows.sum()
@@ -99,7 +106,7 @@ def _describes_levels(block: Columns, squares: Array, key: Effects, training: Tr
     levels, size = key.levels, training.totals.size
     assert levels is not None
     assert isinstance(key.block, Grouped)
-    if not replication(levels.rows):
+    if not replication(levels):
         return np.zeros(block.width, dtype=bool)
     sums = key.block.indicators(size).T @ block.X
     between = (1 / levels.size) @ sums**2 + block.centre * (

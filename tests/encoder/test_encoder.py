@@ -105,7 +105,7 @@ def test_pump_failures_give_the_published_prior():
 def test_weights_equal_repeated_rows(family):
     X, y = simulate(family)
     weight = np.random.default_rng(1).integers(4, size=len(y)) * (X["item"] != 3)
-    weighted = ConjugateEncoder(family, **JOINT).fit(X, y, weight)
+    weighted = ConjugateEncoder(family, weights="frequency", **JOINT).fit(X, y, weight)
     repeated = ConjugateEncoder(family, **JOINT).fit(
         X.loc[X.index.repeat(weight)], y.repeat(weight)
     )
@@ -387,7 +387,9 @@ def test_batch_equals_streamed_equals_merged(family, cuts, seed):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_decay_equals_smaller_weights(family):
     X, y = simulate(family)
-    decayed = ConjugateEncoder(family, **JOINT).fit(X[:400], y[:400]).decay(0.5)
+    # A regressor's relative weights are precisions, so there only the formula agrees.
+    formula = {"n0": 3, "extra_columns": ()} if family in ("poisson", "gaussian") else {}
+    decayed = ConjugateEncoder(family, **JOINT | formula).fit(X[:400], y[:400]).decay(0.5)
     weighted = clone(decayed).fit(X, y, np.where(np.arange(600) < 400, 0.5, 1))
     decayed.partial_fit(X[400:], y[400:])
     assert_allclose(decayed.transform(X), weighted.transform(X), rtol=1e-7)

@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from simulation import CASES, QUICK, assert_same_model, messy_table
+from simulation import CASES, QUICK, assert_same_model, messy_table, slopes
 
 from sklearn_bayesreg import (
     ConjugateBernoulli,
@@ -143,7 +143,7 @@ def test_keys_from_dtype_beside_a_numeric_column(lazy):
     X = data[["ad", "price"]]
     found, expected = (ConjugateGaussian("ml").fit(rows, "amount") for rows in (lazy(data), data))
     assert_same_model(found, expected, X)
-    assert_allclose(found.coef_, expected.coef_, rtol=1e-8)
+    assert_allclose(slopes(found), slopes(expected), rtol=1e-8)
 
 
 def test_hundreds_of_count_columns():

@@ -262,7 +262,9 @@ def test_containers_cannot_be_keys(estimator, value):
 @pytest.mark.parametrize("library", COLUMNS)
 def test_dtype_tells_keys_from_numbers(library):
     def slopes(values):
-        return len(ConjugateGaussian(n0=1).fit(beside(COLUMNS[library](values)), PRICE).coef_)
+        return int(
+            hasattr(ConjugateGaussian(n0=1).fit(beside(COLUMNS[library](values)), PRICE), "coef_")
+        )
 
     assert slopes(twice(None, "a")) == 0
     coded = library.endswith(("category", "dictionary"))

@@ -1,6 +1,7 @@
 """The four estimators inside scikit-learn."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 from simulation import FAMILIES, draw_prior, estimator, predict, simulate
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import RFE
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_validate
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -166,3 +168,58 @@ def test_one_term_can_be_searched_by_name():
 def test_a_column_of_trials_is_not_taken_for_a_class():
     with pytest.raises(ValueError, match="looks like a total"):
         estimator("bernoulli").fit([["a"], ["b"]], pd.DataFrame({"hits": [1, 5], "trials": [9, 5]}))
+
+
+@every_family
+def test_importances_line_up_with_x_and_let_rfe_drop_the_noise(family):
+    sample = simulate(family, 3000, [10], n_numeric=1, n0=3, seed=1)
+    noise = np.random.default_rng(5).normal(size=3000)
+    X = np.c_[noise, pd.factorize(sample.X.k0)[0], sample.X.x0]
+    model = estimator(family, categorical_features=[1]).fit(X, sample.y)
+    with pytest.raises(AttributeError, match=r"summary\('slopes'\)"):
+        _ = model.coef_
+    assert model.feature_importances_.sum() == pytest.approx(1)
+    selector = RFE(estimator(family, categorical_features=[0]), n_features_to_select=2)
+    assert selector.fit(X[:, [1, 0, 2]], sample.y).support_.tolist() == [True, False, True]
+
+
+def test_importances_are_shares_of_the_variance_of_eta():
+    sample = simulate("gaussian", 500, [10], n_numeric=1)
+    model = estimator("gaussian").fit(sample.X, sample.y)
+    parts = [model.predict(sample.X.assign(**fixed)).var() for fixed in ({"x0": 0}, {"k0": "new"})]
+    assert_allclose(model.feature_importances_, parts / np.sum(parts))
+
+
+@pytest.mark.parametrize(
+    ("keyword", "advice"),
+    [("exposure", "column of X"), ("offset", r"exp\(offset\)"), ("trials", "binomial_counts")],
+)
+@pytest.mark.parametrize("method", ["fit", "partial_fit", "score"])
+def test_other_libraries_keywords_point_to_the_right_way(keyword, advice, method):
+    model = estimator("poisson", categorical_features="all").fit([["a"], ["b"]], [1, 2])
+    with pytest.raises(TypeError, match=advice):
+        getattr(model, method)([["a"], ["b"]], [1, 2], **{keyword: [3, 4]})
+
+
+@pytest.mark.parametrize("container", [lambda frame: frame, pd.DataFrame.to_numpy])
+def test_predict_rate_needs_no_exposure_column(container):
+    sample = simulate("poisson", 100, [5], n_numeric=1)
+    X = sample.X.assign(years=2.0)[["k0", "years", "x0"]]
+    model = estimator("poisson", exposure=1).fit(container(X), sample.y)
+    assert_allclose(model.predict_rate(container(sample.X)), model.predict(container(X)) / 2)
+    with pytest.raises(ValueError, match="feature"):
+        model.predict_rate(container(X[["k0"]]))
+
+
+def test_many_classes_are_predicted_and_scored_in_batches():
+    keys = np.arange(120_000)[:, None] % 1000
+    model = estimator("multinomial", n0=1, categorical_features="all").fit(
+        keys[:2000], keys[:2000, 0]
+    )
+    tracemalloc.start()
+    labels, score = model.predict(keys), model.score(keys, keys[:, 0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(labels, keys[:, 0])
+    assert score == pytest.approx(np.log((2 + 1 / 1000) / 3))
+    assert peak < 120_000 * 1000 * 8 / 10

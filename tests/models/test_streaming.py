@@ -13,7 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from simulation import CASES, QUICK, assert_same_model, messy_table
+from simulation import CASES, QUICK, assert_same_model, messy_table, predictions
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from sklearn_bayesreg import (
@@ -57,15 +58,16 @@ def test_batch_equals_streamed_equals_merged(case, keys, seed, cuts):
     case, (columns, terms), data = CASES[case], KEYS[keys], messy_table(seed)
     batches = np.split(np.arange(len(data)), sorted(cuts))
     first_rows = [rows[0] for rows in batches]  # a model of one batch needs some data
-    data.loc[first_rows, ["weight", "years", "misses"]] = 1
+    data.loc[first_rows, ["weight", "years", "misses"]] = 0.5, 1, 1
+    reading = ["auto", "frequency"][seed % 2]
     X, y, weight = data[case.features(columns)], data[case.y], data["weight"]
-    expected = case.model(terms).fit(X, y, weight)
+    expected = case.model(terms, weights=reading).fit(X, y, weight)
 
-    streamed, parts = case.model(terms), []
+    streamed, parts = case.model(terms, weights=reading), []
     for rows in batches:
         batch = X.iloc[rows], y.iloc[rows], case.classes, weight.iloc[rows]
         streamed.partial_fit(*batch)
-        parts.append(case.model(terms).partial_fit(*batch))
+        parts.append(case.model(terms, weights=reading).partial_fit(*batch))
     assert_same_model(streamed, expected, X)
     shuffled = [parts[at] for at in np.random.default_rng(seed).permutation(len(parts))]
     assert_same_model(reduce(lambda a, b: b.merge(a), shuffled), expected, X)
@@ -204,9 +206,15 @@ def test_models_that_do_not_match_are_refused(other, column, keys, y, message):
 def test_decay_equals_weights(case):
     case, data = CASES[case], messy_table(3)
     X, y = data[case.features(["ad"])], data[case.y]
-    model = case.model(["ad"]).fit(X[:200], y[:200]).decay(0.3).partial_fit(X[200:], y[200:])
     weight = np.where(np.arange(300) < 200, 0.3, 1.0)
-    assert_same_model(model, case.model(["ad"]).fit(X, y, weight), X)
+    is_classifier = hasattr(case.estimator, "predict_proba")
+    # A regressor's relative weights are precisions, so there only the formula agrees.
+    model = case.model(["ad"], n0="auto" if is_classifier else 3)
+    weighted = clone(model).fit(X, y, weight)
+    model.fit(X[:200], y[:200]).decay(0.3).partial_fit(X[200:], y[200:])
+    assert_allclose(predictions(model, X), predictions(weighted, X), rtol=1e-8)
+    if is_classifier:
+        assert_same_model(model, weighted, X)
 
 
 def test_decay_never_erodes_a_given_prior():

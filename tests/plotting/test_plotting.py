@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import simulation
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
@@ -297,7 +298,7 @@ def test_any_mix_of_columns(family):
     named = TheoremDisplay.from_estimator(model, X, y, term=joint, key=("h", "tue"), ax=axes())
     assert named.ax_.get_xlabel().endswith("shop / day is h / tue")
     slopes = RankingDisplay.from_estimator(model, "slopes", ax=axes())
-    assert_allclose(slopes.estimate, model.coef_.ravel()[-1:])
+    assert_allclose(slopes.estimate, simulation.slopes(model).ravel()[-1:])
 
 
 def test_class_of_interest():

@@ -112,5 +112,7 @@ def test_sleepstudy_with_an_unpenalised_slope_matches_lme4():
     model.fit(d[["Subject", "Days"]], d.Reaction)
     variances = [model.dispersion_ / model.n0_["Subject"], model.dispersion_]
     assert_allclose(
-        [*variances, model.intercept_, *model.coef_], [1296.87, 954.53, 251.405, 10.467], 1e-4
+        [*variances, model.intercept_, *model.summary("slopes")["estimate"]],
+        [1296.87, 954.53, 251.405, 10.467],
+        1e-4,
     )

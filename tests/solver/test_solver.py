@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from scipy.special import logsumexp
-from simulation import FAMILIES, LINKS, MEANS, PRIOR_MEANS, estimator, predict, simulate
+from simulation import FAMILIES, LINKS, MEANS, PRIOR_MEANS, estimator, predict, simulate, slopes
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
@@ -76,9 +76,9 @@ def test_general_solver_equals_the_closed_form_on_one_key(family, n0, learn_mean
     mean = "auto" if learn_mean else PRIOR_MEANS[family]
     closed = estimator(family, n0=n0, prior_mean=mean).fit(sample.X, sample.y)
     X = sample.X.assign(silenced=np.arange(150.0))
-    general = estimator(family, n0={"k0": n0, "slopes": np.inf}, prior_mean=mean).fit(X, sample.y)
+    general = estimator(family, n0={"k0": n0, "slopes": 1e13}, prior_mean=mean).fit(X, sample.y)
     assert_allclose(predict(general, X), predict(closed, sample.X), atol=1e-7)
-    assert not general.coef_.any()
+    assert_allclose(slopes(general), 0, atol=1e-9)
 
 
 @pytest.mark.parametrize("shape", [(60, 5), (30, 200), (40, 900)])
@@ -106,7 +106,7 @@ def test_weights_equal_repeated_rows(family, shape):
     sample = simulate(family, 200, **shape)
     weights = np.random.default_rng(0).integers(0, 4, 200)
     rows = np.repeat(np.arange(200), weights)
-    weighted = estimator(family).fit(sample.X, sample.y, weights)
+    weighted = estimator(family, weights="frequency").fit(sample.X, sample.y, weights)
     repeated = estimator(family).fit(sample.X.iloc[rows], sample.y[rows])
     assert weighted.n0_ == pytest.approx(repeated.n0_, rel=1e-7)
     assert weighted.dispersion_ == pytest.approx(repeated.dispersion_, rel=1e-7)
@@ -145,7 +145,7 @@ def test_shifting_scaling_or_negating_a_column_changes_nothing(family, levels, s
     assert_allclose(
         predict(after, moved), predict(before, sample.X), atol=2e-6 if shift > 3 else 1e-9
     )
-    assert_allclose(after.coef_[..., 1] * scale, before.coef_[..., 1], atol=1e-6)
+    assert_allclose(slopes(after)[..., 1] * scale, slopes(before)[..., 1], atol=1e-6)
 
 
 @every_family
@@ -225,7 +225,7 @@ def test_a_joint_key_equals_its_concatenation():
 def test_an_unseen_key_has_no_effect():
     sample = simulate("poisson", 300, [10, 4], n_numeric=2)
     model = estimator("poisson").fit(sample.X, sample.y)
-    eta = model.intercept_ + sample.X[["x0", "x1"]].to_numpy() @ model.coef_
+    eta = model.intercept_ + sample.X[["x0", "x1"]].to_numpy() @ slopes(model)
     assert_allclose(model.predict(sample.X.assign(k0="new", k1=None)), np.exp(eta))
 
 
