@@ -1,6 +1,6 @@
 """scikit-learn estimators regularized by conjugate priors, for data with many small groups."""
 
-from . import families
+from . import families, terms
 from ._encoder.estimator import ConjugateEncoder
 from ._input.targets import binomial_counts
 from ._models.classifiers import ConjugateBernoulli, ConjugateMultinomial
@@ -33,4 +33,5 @@ __all__ = [
     "learn_linear_regularizer",
     "load",
     "save",
+    "terms",
 ]

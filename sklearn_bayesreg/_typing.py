@@ -6,4 +6,4 @@ import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Matrix: TypeAlias = Any  # a dense array or a SciPy CSR array
-Term: TypeAlias = str | int | tuple[str | int, ...]
+TermName: TypeAlias = Any  # a column's name or position, a tuple of them, or a term object

@@ -1,6 +1,6 @@
 """Lemma 1 and Theorem 2 of Streeter, "Learning Optimal Linear Regularizers" (ICML 2019)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, NoReturn, Self
@@ -8,7 +8,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._typing import Array, Term
+from ._typing import Array, TermName
 from .families import Family, get_family
 
 
@@ -34,10 +34,13 @@ class ConjugateRegularizer:
     free_intercept : bool, default=False
         Leave the intercept unpenalised, so that ``mean`` only shapes the terms' priors. A fitted
         ``regularizer_`` sets this if the mean was learned. It has no effect on one key alone.
-    column_n0 : dict or None, default=None
-        A normal prior for each slope, in place of the conjugate one: its strength by column name
-        or position, and under ``None`` the intercept's. Other columns get the slopes' ``n0``. A
-        fitted ``regularizer_`` sets this if the slopes' prior was learned.
+    coefficient_n0 : dict or None, default=None
+        Normal priors with a strength for each coefficient, where ``n0`` has only a typical one: a
+        number for each slope's column, a sequence for each curve or surface, and under ``None``
+        the intercept's. A fitted ``regularizer_`` sets this for the priors that it learned.
+    terms : sequence of terms, default=()
+        Terms to fit beside the estimator's own. A fitted ``regularizer_`` holds those that the
+        columns do not give by themselves, so a refit with it needs no search.
 
     Examples
     --------
@@ -46,15 +49,17 @@ class ConjugateRegularizer:
     ConjugateRegularizer(n0=5.0, mean=0.6)
     """
 
-    n0: float | Mapping[Term, float] | None = None
+    n0: float | Mapping[TermName, float] | None = None
     mean: Any = None
     variance: Any = None
     free_intercept: bool = field(default=False, kw_only=True, repr=False)
-    column_n0: Mapping[Any, float] | None = field(default=None, kw_only=True, repr=False)
+    coefficient_n0: Mapping[Any, Any] | None = field(default=None, kw_only=True, repr=False)
+    terms: Sequence[Any] = field(default=(), kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
-        if self.column_n0 is not None:
-            object.__setattr__(self, "column_n0", _frozen_strengths(self.column_n0))
+        if self.coefficient_n0 is not None:
+            object.__setattr__(self, "coefficient_n0", _frozen_strengths(self.coefficient_n0, True))
+        object.__setattr__(self, "terms", tuple(self.terms))
         if isinstance(self.n0, Mapping):
             object.__setattr__(self, "n0", _frozen_strengths(self.n0))
         elif self.n0 is not None:
@@ -171,8 +176,15 @@ def check_strength(n0: Any) -> float:
     return float(n0)
 
 
-def _frozen_strengths(n0: Mapping[Any, Any]) -> Mapping[Any, float]:
-    return _FrozenDict({name: check_strength(value) for name, value in n0.items()})
+def _frozen_strengths(n0: Mapping[Any, Any], several: bool = False) -> Mapping[Any, Any]:
+    def frozen(value: Any) -> Any:
+        return (
+            tuple(map(check_strength, value))
+            if several and np.iterable(value)
+            else check_strength(value)
+        )
+
+    return _FrozenDict({name: frozen(value) for name, value in n0.items()})
 
 
 def _frozen_numbers(values: Any, name: str) -> float | tuple[float, ...]:
@@ -188,7 +200,7 @@ def _check_positive(**arguments: Any) -> None:
             raise ValueError(f"{name} must be positive; got {value!r}.")
 
 
-class _FrozenDict(dict[Term, float]):
+class _FrozenDict(dict[TermName, Any]):
     """A dict that cannot change; unlike a mapping proxy, it pickles."""
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:

@@ -8,10 +8,11 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from .._solver.prior import Prior
-from .._typing import Array, Term
+from .._typing import Array, TermName
 from ..families import Family
 from ..regularizer import ConjugateRegularizer, check_strength
 
+Naming = Callable[[Any], TermName] | None
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -48,11 +49,14 @@ def combine(
     )
 
 
-def strengths(n0: Any, terms: Sequence[Term]) -> tuple[float | None, ...]:
-    """Return one n0 a term, None where it is to be learned."""
+def strengths(
+    n0: Any, terms: Sequence[TermName], naming: Naming = None
+) -> tuple[float | None, ...]:
+    """Return one n0 a term, None where it is to be learned. `naming` reads a dict's keys."""
     if is_word(n0, "auto", "ml"):
         return (None,) * len(terms)
     if isinstance(n0, Mapping):
+        n0 = {naming(term): value for term, value in n0.items()} if naming else n0
         unknown = [term for term in n0 if term not in terms]
         if unknown:
             raise ValueError(f"n0 names {unknown}, but the model's terms are {list(terms)}.")
@@ -93,7 +97,12 @@ def given_mean(prior_mean: Any, family: Family, channels: int) -> Array | None:
 
 
 def resolve_prior(
-    estimator: Any, regularizer: Any, family: Family, terms: Sequence[Term], channels: int
+    estimator: Any,
+    regularizer: Any,
+    family: Family,
+    terms: Sequence[TermName],
+    channels: int,
+    naming: Naming = None,
 ) -> Prior:
     """Read an estimator's `n0`, `prior_mean` and `dispersion`, if it has one."""
     n0, prior_mean = combine(estimator.n0, estimator.prior_mean, regularizer)
@@ -101,7 +110,7 @@ def resolve_prior(
     if not is_word(dispersion, "auto") and not is_between(dispersion, 0, np.inf):
         raise ValueError(f"dispersion must be 'auto' or a positive number; got {dispersion!r}.")
     return Prior(
-        n0=strengths(n0, terms),
+        n0=strengths(n0, terms, naming),
         mean=given_mean(prior_mean, family, channels),
         dispersion=None if is_word(dispersion, "auto") else float(dispersion),
         ml=asks_ml(n0),

@@ -20,7 +20,7 @@ from .._input.totals import MAX_CELLS, Totals
 from .._solver.closed_form import fit_levels
 from .._solver.distributions import conjugate
 from .._solver.units import Units
-from .._typing import Array, Term
+from .._typing import Array, TermName
 from ..families._regression import RegressionFamily
 from ..regularizer import posterior_mean, shrinkage
 from .folds import Partition, Splits
@@ -29,9 +29,9 @@ from .folds import Partition, Splits
 Key = tuple[int, ...]
 
 
-def with_parents(layout: Layout) -> dict[Key, Term]:
+def with_parents(layout: Layout) -> dict[Key, TermName]:
     """Name every term that has to be fitted, each one after its parent."""
-    names: dict[Key, Term] = {}
+    names: dict[Key, TermName] = {}
     for name, key in layout.terms.items():
         labels = name if isinstance(name, tuple) else (name,)
         for length in range(1, len(key) + 1):

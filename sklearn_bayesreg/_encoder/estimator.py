@@ -20,7 +20,7 @@ from .._input.layout import Layout
 from .._input.table import Table
 from .._input.targets import Observations, read_weights
 from .._input.totals import MAX_CELLS, check_cells
-from .._typing import Array, Term
+from .._typing import Array, TermName
 from ..regularizer import ConjugateRegularizer
 from .encodings import Encodings, FittedTerm, Key, read_terms, with_parents
 from .folds import check_cv, splits
@@ -307,7 +307,7 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         return self._fitted().classes
 
     @property
-    def n0_(self) -> float | dict[Term, float]:
+    def n0_(self) -> float | dict[TermName, float]:
         """The prior's strength: a float with one term, otherwise a dict by term."""
         return self._by_term({key: term.n0 for key, term in self._fitted().terms.items()})
 

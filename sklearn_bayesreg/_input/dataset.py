@@ -37,7 +37,7 @@ class Dataset:
     ) -> Self:
         """Read X beside its observations, or beside statistics that an engine has summed."""
         vocabularies, codes = read_keys(table, layout, is_batch)
-        numeric = table.numbers(layout.numeric) if layout.numeric else None
+        numeric = table.term_numbers(layout.numeric)
         kept = _informative_rows(observed)
         if kept is not None:
             observed, numeric = observed.take(kept), None if numeric is None else numeric[kept]
@@ -71,7 +71,12 @@ class Dataset:
             return replace(self, totals=totals)
         if not len(kept):
             raise ValueError(f"factor={factor!r} would leave no data: every weight has vanished.")
-        return type(self)(*_keys_of(self.vocabularies, self.codes, kept), totals.take(kept))
+        return replace(self, totals=totals).take(kept)
+
+    def take(self, groups: Array) -> Self:
+        numeric = None if self.numeric is None else self.numeric[groups]
+        keys = _keys_of(self.vocabularies, self.codes, groups)
+        return type(self)(*keys, self.totals.take(groups), numeric)
 
     def levels(self, columns: Sequence[int]) -> tuple[Levels, Array]:
         """Return the levels of the term on these key columns, and each group's level."""

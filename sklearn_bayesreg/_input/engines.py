@@ -96,7 +96,7 @@ class LazyTable(Table):
         self.roles = Roles.assign(self.names, listed_names(y), sample_weight)
         self.binomial = y if isinstance(y, BinomialColumns) else None
         self.source = _with_plain_columns(frame)
-        self.n_columns = len(self.roles.features)
+        self.n_columns, self.is_sparse = len(self.roles.features), False
         features = [self.names[at] for at in self.roles.features]
         self.labels = features if listed_names(features) else range(self.n_columns)
         if frame.implementation.is_spark_like():
@@ -104,9 +104,12 @@ class LazyTable(Table):
             session = frame.to_native().sparkSession
             self._refuse_local_times(session.conf.get("spark.sql.session.timeZone"))
 
-    def key_positions(self) -> list[int]:
+    def key_positions(self, times: bool = False) -> list[int]:
         dtypes = [self.dtypes[at] for at in self.roles.features]
         return [at for at, d in enumerate(dtypes) if not (_is_number(d) or d.is_temporal())]
+
+    def order(self, position: int) -> None:
+        return None
 
     def group(self, layout: Layout, has_classes: bool, signed: bool) -> Groups:
         """Run the query. `signed` targets are measurements; the others are labels or counts."""
@@ -237,7 +240,9 @@ class LazyTable(Table):
             faults += self._check(exposure, name)
             faults.append(Fault(impossible, f"{name} gives zero exposure to a positive count"))
         for at in layout.numeric:
-            faults += self._check(roles.features[at], self.describe(at), signed=True)
+            if not self.dtypes[roles.features[at]].is_temporal():
+                _missing, *others = self._check(roles.features[at], self.describe(at), signed=True)
+                faults += others
         return faults
 
     def _check(self, at: int, name: str, signed: bool = False) -> list[Fault]:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._typing import Term
+from .._typing import TermName
 from .table import Table
 
 SLOPES = "slopes"
@@ -18,28 +18,36 @@ SLOPES = "slopes"
 class Layout:
     """Column positions by role. `terms` maps each key term's name to its columns."""
 
-    terms: dict[Term, tuple[int, ...]]
+    terms: dict[TermName, tuple[int, ...]]
     numeric: Sequence[int]
     exposure: int | None
 
     @classmethod
-    def resolve(cls, table: Table, categorical_features: Any, exposure: Any = None) -> Self:
+    def resolve(
+        cls,
+        table: Table,
+        categorical_features: Any,
+        exposure: Any = None,
+        more: Sequence[tuple[int, ...]] | None = None,
+    ) -> Self:
+        """With `more` keys, if only none, the columns are for terms, and dates are numbers."""
         labels = table.labels
         exposure_at = None if exposure is None else locate(exposure, labels, "exposure")
         groups: list[tuple[int, ...]]
         if isinstance(categorical_features, str) and categorical_features in ("from_dtype", "all"):
             every = categorical_features == "all"
-            found = range(table.n_columns) if every else table.key_positions()
+            found = range(table.n_columns) if every else table.key_positions(times=more is not None)
             groups = [(at,) for at in found if at != exposure_at]
         else:
             groups = _listed_keys(categorical_features, labels)
+        groups += [new for new in more or () if set(new) not in map(set, groups)]
         taken = {at for group in groups for at in group}
         if exposure_at in taken:
             raise ValueError(f"Column {exposure!r} cannot be both the exposure and a key.")
         numeric: Sequence[int] = range(table.n_columns)
         if taken or exposure_at is not None:
             numeric = [at for at in numeric if at not in taken and at != exposure_at]
-        terms: dict[Term, tuple[int, ...]] = {
+        terms: dict[TermName, tuple[int, ...]] = {
             labels[group[0]] if len(group) == 1 else tuple(labels[at] for at in group): group
             for group in groups
         }
@@ -51,16 +59,20 @@ class Layout:
     def key_columns(self) -> list[int]:
         return sorted({at for group in self.terms.values() for at in group})
 
-    def key_names(self) -> dict[int, str]:
-        """Name each key column in a message."""
+    def key_labels(self) -> dict[int, Any]:
+        """Return each key column's name or position."""
         return {
-            at: f"Column {label!r} of X"
+            at: label
             for name, group in self.terms.items()
             for at, label in zip(group, name if isinstance(name, tuple) else [name], strict=True)
         }
 
+    def key_names(self) -> dict[int, str]:
+        """Name each key column in a message."""
+        return {at: f"Column {label!r} of X" for at, label in self.key_labels().items()}
+
     @property
-    def term_names(self) -> list[Term]:
+    def term_names(self) -> list[TermName]:
         """Key terms, then the slopes. With no key, the slopes' n0 is also the intercept's."""
         return [*self.terms, *([SLOPES] if self.numeric or not self.terms else [])]
 

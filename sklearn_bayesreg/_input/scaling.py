@@ -26,11 +26,13 @@ class Scaling:
 
     centre: Array
     inverse_range: Array
+    #: Where the range starts.
+    low: Array
 
     @classmethod
     def learn(cls, X: Matrix, rows: Array, size: Array) -> Self:
         """`rows` counts the rows for trimming, and `size` weighs them for the mean."""
-        low, high, sums = _survey(X, np.ascontiguousarray(size))
+        low, high, sums = survey(X, np.ascontiguousarray(size))
         all_rows, all_size = rows.sum(), size.sum()
         centre = sums / all_size
         tail = min(_TAIL, all_rows / 10)
@@ -52,10 +54,10 @@ class Scaling:
                 centre[at] = sizes[kept] @ values[kept] / sizes[kept].sum()
         span = high - low
         varies = span > 4 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
-        return cls(centre, np.divide(1, span, out=np.zeros(span.shape), where=varies))
+        return cls(centre, np.divide(1, span, out=np.zeros(span.shape), where=varies), low)
 
 
-def _survey(X: Matrix, size: Array) -> tuple[Array, Array, Array]:
+def survey(X: Matrix, size: Array) -> tuple[Array, Array, Array]:
     """Return each column's least value, greatest value and weighted sum."""
     n_rows, width = X.shape
     if sparse.issparse(X):

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from .._typing import Array, Matrix
 from .columns import MAX_MAGNITUDE, Column, as_array, as_column, as_floats, check_finite, holds_keys
+from .numbers import as_numbers, category_order, holds_times
 
 _KEY_ADVICE = " If it is a key, name it in categorical_features."
 
@@ -97,21 +98,33 @@ class Table:
             return self.array[:, [position]].toarray()[:, 0]
         return self.array[:, position]
 
-    def floats(self, position: int) -> Array:
-        """Return one numeric column as float64, with NaN for missing."""
-        return as_floats(self.column(position), self.describe(position), _KEY_ADVICE)
+    def floats(self, position: int, times: bool = False) -> Array:
+        """Return one numeric column as float64, with NaN for missing. `times` count in days."""
+        read = as_numbers if times else as_floats
+        return read(self.column(position), self.describe(position), _KEY_ADVICE)
 
-    def key_positions(self) -> list[int]:
-        """Return the columns whose dtype makes them keys."""
-        return [at for at in self._not_plain_numbers() if holds_keys(self.column(at))]
+    def key_positions(self, times: bool = False) -> list[int]:
+        """Return the columns whose dtype makes them keys. With `times`, date objects do not."""
+        columns = {at: self.column(at) for at in self._not_plain_numbers()}
+        return [at for at, c in columns.items() if holds_keys(c) and not (times and holds_times(c))]
 
-    def numbers(self, positions: Sequence[int], allow_missing: bool = False) -> Matrix:
+    def order(self, position: int) -> Array | None:
+        """Return the categories of a column that is an ordered categorical."""
+        return category_order(self.column(position))
+
+    def term_numbers(self, positions: Sequence[int]) -> Matrix:
+        """Return numeric columns as terms read them: with dates, and gaps unless X is sparse."""
+        return self.numbers(positions, not self.is_sparse, times=True) if positions else None
+
+    def numbers(
+        self, positions: Sequence[int], allow_missing: bool = False, times: bool = False
+    ) -> Matrix:
         """Return columns as float64, sparse if X is. The result may be X itself: never write."""
         block = self._block(positions)
         if block is None:
             block = np.empty((self.n_rows, len(positions)), order="F")
             for slot, at in enumerate(positions):
-                block[:, slot] = self.floats(at)
+                block[:, slot] = self.floats(at, times)
         stored = block.data if sparse.issparse(block) else block.ravel(order="K")
         with np.errstate(over="ignore", invalid="ignore"):
             suspect = not stored @ stored < MAX_MAGNITUDE**2  # the quickest pass there is
@@ -172,5 +185,7 @@ class Table:
             values = block[:, [slots[0]]]
             values = (values.toarray() if sparse.issparse(values) else values)[:, 0]
             values = np.where(is_fault(values), values, 0.0)
-            advice = " Numeric columns must be finite: impute or drop such values."
+            advice = (
+                " Numeric columns must be finite, and in sparse X present: replace such values."
+            )
             check_finite(values, self.describe(positions[slots[0]]), advice)

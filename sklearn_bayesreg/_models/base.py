@@ -1,7 +1,8 @@
 """What the four estimators share: fitting, scoring and the fitted attributes."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,11 +22,13 @@ from .._input.totals import MAX_CELLS, Totals, check_cells, constant
 from .._solver.blocks import Design, Grouped
 from .._solver.normal_posterior import NormalPosterior
 from .._solver.posterior import Posterior, RowForecast
-from .._typing import Array, Term
+from .._typing import Array, TermName
 from ..families._regression import RegressionFamily
 from ..regularizer import ConjugateRegularizer
-from ..terms.slopes import Slopes
+from ..terms import LevelSize, Term
+from ..terms.slopes import SlopesBasis
 from .model import Model
+from .plan import ByTerm, Plan, term_name
 
 
 class ConjugateModel(StatefulEstimator[Model]):
@@ -39,6 +42,8 @@ class ConjugateModel(StatefulEstimator[Model]):
         *,
         prior_mean: Any = "auto",
         categorical_features: Any = "from_dtype",
+        terms: Sequence[Term] = (),
+        search: bool | str = "auto",
         dispersion: float | str = "auto",
         weights: str = "auto",
         verbose: int = 0,
@@ -46,6 +51,8 @@ class ConjugateModel(StatefulEstimator[Model]):
         self.n0 = n0
         self.prior_mean = prior_mean
         self.categorical_features = categorical_features
+        self.terms = terms
+        self.search = search
         self.dispersion = dispersion
         self.weights = weights
         self.verbose = verbose
@@ -162,11 +169,17 @@ class ConjugateModel(StatefulEstimator[Model]):
         return super().set_params(**params)
 
     @property
-    def n0_(self) -> float | dict[Term, float]:
+    def n0_(self) -> float | dict[TermName, float]:
         """The prior's strength: a float with one term, otherwise a dict by term."""
-        model = self._fitted()
-        n0 = model.solution.n0
-        return n0[0] if len(n0) == 1 else dict(zip(model.layout.term_names, n0, strict=True))
+        fitted = self._fitted().solution
+        pairs = zip(fitted.terms, fitted.n0, strict=True)
+        n0 = ByTerm((own.name, n0) for own, n0 in pairs if not isinstance(own.term, LevelSize))
+        return next(iter(n0.values())) if len(n0) == 1 else n0
+
+    @property
+    def terms_(self) -> list[Term]:
+        """The terms that were fitted: the columns' own, those asked for, and those found."""
+        return [basis.term for basis in self._fitted().solution.terms if len(basis.columns)]
 
     @property
     def prior_mean_(self) -> Any:
@@ -181,19 +194,25 @@ class ConjugateModel(StatefulEstimator[Model]):
     @property
     def regularizer_(self) -> ConjugateRegularizer:
         """The prior as a regularizer, which gives the same fit on the same data."""
-        free = isinstance(self._posterior, NormalPosterior) and self._posterior.free_intercept
-        column_n0 = self._model.solution.column_n0
+        model, posterior = self._fitted(), self._posterior
+        plain = Plan().terms(model.layout)
+        terms = [term for term in self.terms_ if term.form or term not in plain]
         return ConjugateRegularizer(
-            self.n0_, self.prior_mean_, free_intercept=free, column_n0=column_n0
+            self.n0_,
+            self.prior_mean_,
+            free_intercept=isinstance(posterior, NormalPosterior) and posterior.free_intercept,
+            coefficient_n0=model.solution.coefficient_n0,
+            terms=terms,
         )
 
     @property
     def intercept_(self) -> Any:
-        """The link of the prediction where keys are unseen and numeric columns are zero."""
+        """The link of the prediction where keys are unseen and the slopes' columns are zero."""
         fitted = self._fitted().solution
         intercept = fitted.posterior.baseline()
-        if isinstance(last := fitted.terms[-1], Slopes):
-            intercept = intercept - last.scaling.centre @ last.slopes(fitted)
+        for term in fitted.terms:
+            if isinstance(term, SlopesBasis):
+                intercept = intercept - term.scaling.centre @ term.slopes(fitted)
         return self._by_channel(intercept)
 
     @property
@@ -205,8 +224,8 @@ class ConjugateModel(StatefulEstimator[Model]):
                 "coef_ exists only when every column of X is numeric, so that it lines up with X. "
                 "Beside keys or an exposure, use summary('slopes') or feature_importances_."
             )
-        assert isinstance(fitted.terms[0], Slopes)
-        slopes = fitted.terms[0].slopes(fitted)
+        assert isinstance(fitted.terms[0], SlopesBasis)
+        slopes = fitted.terms[0].slopes(fitted)[: self.n_features_in_]
         return slopes.T.copy() if self._family.vector else slopes[:, 0].copy()
 
     @property
@@ -221,7 +240,7 @@ class ConjugateModel(StatefulEstimator[Model]):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = is_word(self.categorical_features, "all")
+        tags.input_tags.allow_nan = True
         return tags
 
     def _observe(
@@ -250,8 +269,10 @@ class ConjugateModel(StatefulEstimator[Model]):
         statistics: Observations | Totals
         if is_lazy(X):
             lazy = LazyTable(X, y, sample_weight)
-            layout = self._layout(lazy)
-            strengths(self.n0, layout.term_names)  # refuse a bad n0 before a long query
+            layout, plan = Plan.resolve(self, lazy, regularizer)
+            strengths(
+                self.n0, plan.names(layout), partial(term_name, labels=lazy.labels)
+            )  # before a long query
             groups = lazy.group(layout, self._family.has_trials, signed=self._family.quadratic)
             X, table = groups.X, read_table(groups.X)
             observed, statistics, weighting = groups.read(
@@ -263,11 +284,15 @@ class ConjugateModel(StatefulEstimator[Model]):
             n_features = self.n_features_in_ if known else None
             X, y, sample_weight = split_named(X, y, sample_weight, n_features)
             table = read_table(X)
-            layout, weight = self._layout(table), read_weights(sample_weight, table.n_rows)
+            layout, plan = Plan.resolve(self, table, regularizer)
+            weight = read_weights(sample_weight, table.n_rows)
             observed = self._observe(y, weight, table, layout, classes)
             observed, weighting = observed.weighted(self.weights, self._family.quadratic, earlier)
             statistics = observed
-        prior = resolve_prior(self, regularizer, self._family, layout.term_names, observed.channels)
+        naming = partial(term_name, labels=table.labels)
+        prior = resolve_prior(
+            self, regularizer, self._family, plan.names(layout), observed.channels, naming
+        )
         if observed.are_labels and prior.dispersion not in (None, 1):
             raise ValueError(
                 "dispersion applies to rows of counts, and y holds labels: a single trial cannot "
@@ -281,13 +306,11 @@ class ConjugateModel(StatefulEstimator[Model]):
             regularizer=regularizer,
             classes=observed.classes,
             weighting=weighting,
+            plan=plan,
             stream=None if layout.numeric else Stream((dataset,)),
             verbose=check_count(self.verbose, "verbose", 0),
         )
         return X, model, dataset
-
-    def _layout(self, table: Table) -> Layout:
-        return Layout.resolve(table, self.categorical_features, getattr(self, "exposure", None))
 
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Any, Any]:
         self._fitted()
@@ -336,7 +359,7 @@ class ConjugateModel(StatefulEstimator[Model]):
     def _observed_loss(self, forecast: RowForecast, observed: Observations) -> Array:
         return self._family.observed_loss(forecast, observed.sizes(), observed.table())
 
-    def _penalties(self) -> dict[Term, float]:
+    def _penalties(self) -> dict[TermName, float]:
         """Return what each term pays for each unit of its n0, for the regularizer search."""
         fitted = self._fitted().solution
         blocks = enumerate(fitted.active or [0])

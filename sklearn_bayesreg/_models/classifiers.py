@@ -45,7 +45,7 @@ class _Classifier(ClassifierMixin, UncertaintyMixin, StreamingMixin):
             Columns are in the order of ``classes_``.
         """
         table = self._table(X)
-        return self._as_prediction(self._posterior.mean(self._model.rows(table)), table)
+        return self._as_prediction(self._model.mean(table), table)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of :meth:`predict_proba`.
@@ -78,7 +78,10 @@ class _Classifier(ClassifierMixin, UncertaintyMixin, StreamingMixin):
             Labels from ``classes_``.
         """
         table = self._table(X)
-        rows, best = self._model.rows(table), np.empty(table.n_rows, dtype=np.intp)
+        rows, best = (
+            self._model.rows(table, with_unknown=False),
+            np.empty(table.n_rows, dtype=np.intp),
+        )
         for batch in self._batches(rows):
             mean = self._posterior.mean(rows.take(batch))
             best[batch] = mean.argmax(axis=1) if self._family.vector else mean[:, 0] > 0.5

@@ -1,8 +1,9 @@
 """From training data and what is given about the prior, to a solved model."""
 
+import os
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,166 +11,174 @@ import numpy as np
 
 from .._base.keyed import KeyedState
 from .._input.dataset import Dataset
-from .._input.features import Features
-from .._input.layout import SLOPES, Layout
-from .._input.levels import find_parents
-from .._input.scaling import Scaling
-from .._solver.blocks import Columns, Intercept
-from .._solver.closed_form import fit_levels
-from .._solver.effects import Batch, Effects
-from .._solver.penalties import Conjugate, Normal
-from .._solver.prior import Pooled, Prior, weak_n0
-from .._solver.several_terms import fit_effects
+from .._input.numbers import spells_numbers
+from .._input.totals import sum_by
+from .._search.evidence import Residuals
+from .._search.selection import Search, prefers_equal_spread
+from .._solver.effects import Start
 from .._solver.threads import blas_threads
 from .._solver.units import Units
-from ..families._regression import RegressionFamily
-from ..terms.base import Basis, Fitted, Training
-from ..terms.key import KeyBasis
-from ..terms.slopes import Slopes
+from .._typing import Array
+from ..terms import Key, Term
+from ..terms.base import Fitted
+from ..terms.key import EQUAL_SPREAD, KeyBasis
+from ..terms.training import Training
+from .draft import Draft
+from .plan import Plan
+
+E = lambda n, d: eval(os.environ.get(n, repr(d)))
+#: How often the search looks at the residuals, and the rounds of learning between looks.
+_LOOKS, _ROUNDS_BETWEEN = E("LK", 4), E("RB", 2)
+#: With numeric columns, the search reads this many rows, or this share of them if that is more.
+_SAMPLE_ROWS, _SAMPLE_SHARE = 20_000, 1 / 8
 
 
-def solve(state: KeyedState, dataset: Dataset, labels: Sequence[str | int], verbose: int) -> Fitted:
+def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose: int) -> Fitted:
     family, layout, X = state.family, state.layout, dataset.numeric
     units = Units.of(family, dataset.totals, state.weighting)
     prior = units.prior(state.prior, family, state.weighting)
     dataset = replace(dataset, totals=units.totals(dataset.totals))
-    column_n0 = _times(state.regularizer.column_n0 if state.regularizer else None, 1 / units.size)
+    given = _times(state.regularizer.coefficient_n0 if state.regularizer else None, 1 / units.size)
+    training = Training(dataset, layout, labels, _orders(plan, dataset, state), prior.ml, given)
     is_large_dense = isinstance(X, np.ndarray) and X.size >= 2e6 and X.shape[1] >= 16
     with blas_threads(useful=is_large_dense and not layout.terms):
-        terms = _learn_terms(layout, dataset)
-        active = _active(terms, prior)
-        kinds = [type(terms[at]) for at in active]
-        if Slopes not in kinds:
-            _warn_if_inert(family, prior, [terms[at].width for at in active])
-        if kinds in ([], [KeyBasis]):
-            fitted = _closed_form(family, dataset, prior, terms, active)
-        else:
-            features = Features(len(dataset.totals), dataset.codes, X)
-            training = Training(features, dataset.totals, labels, terms, [], prior.ml, column_n0)
-            fitted = _several_terms(
-                family, dataset, prior, terms, active, training, _progress(verbose)
+        draft = Draft(family, training, prior, _progress(verbose))
+        draft.add(plan.terms(layout), prior.n0)
+        _warn_if_inert(draft)
+        if plan.search:
+            _search(draft, plan.found_n0 and plan.found_n0 / units.size)
+        fitted = draft.finish()
+    n0 = [*state.prior.n0, *[plan.found_n0] * (len(fitted.n0) - len(prior.n0))]
+    n0 = [
+        found * units.size if own is None else own for own, found in zip(n0, fitted.n0, strict=True)
+    ]
+    return replace(
+        fitted, n0=n0, coefficient_n0=_times(fitted.coefficient_n0, units.size), units=units
+    )
+
+
+def _search(draft: Draft, n0: float | None) -> None:
+    """Add the terms that the data support."""
+    dataset = draft.training.dataset
+    n_rows = len(dataset.totals)
+    n_sampled = max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * n_rows))
+    if dataset.numeric is None or n_rows < 1.5 * n_sampled:
+        return _grow(draft, n0)
+    rows = np.sort(np.random.default_rng(0).choice(n_rows, n_sampled, replace=False))
+    training = replace(draft.training, dataset=dataset.take(rows))
+    trial = Draft(draft.family, training, draft.prior, draft.report)
+    trial.add([basis.term for basis in draft.bases.values()], draft.n0.values())
+    _grow(trial, n0)
+    new = [
+        b.term
+        for t, b in trial.bases.items()
+        if t not in draft.bases or b.term.form != draft.bases[t].term.form
+    ]
+    draft.add(new, [n0] * len(new))
+    smooth = [
+        term for term in new if term in trial.starts and not isinstance(draft.bases[term], KeyBasis)
+    ]
+    draft.starts |= {
+        term: Start(trial.starts[term].shared_n0)
+        for term in smooth
+        if draft.bases[term].width == trial.bases[term].width
+    }
+
+
+def _grow(draft: Draft, n0: float | None) -> None:
+    family, training, totals = draft.family, draft.training, draft.training.dataset.totals
+    pooled = np.broadcast_to(
+        family.interior(totals.total.sum(0) / totals.size.sum()), totals.total.shape
+    )
+    _choose_spread(draft, pooled)
+    search = Search(training, free_mean=draft.prior.mean is None)
+    for look in range(_LOOKS):
+        mean, prior_mean, prior_weights, importances = draft.approach(_ROUNDS_BETWEEN + (look == 0))
+        residuals = Residuals.of(family, totals, mean, prior_mean)
+        gained = _gained(draft, pooled, mean, residuals)
+        found = search.propose(
+            list(draft.bases.values()), residuals, prior_weights, importances, gained
+        )
+        if not found:
+            return
+        terms = [_joined(own.term, draft) for own in found]
+        draft.add(terms, [n0] * len(terms))
+        for own in found:
+            draft.report(
+                f"added {own.term}" + (f" {own.term.form}" if os.environ.get("DBG") else "")
             )
-    pairs = zip(state.prior.n0, fitted.n0, strict=True)
-    n0 = [learned * units.size if given is None else given for given, learned in pairs]
-    return replace(fitted, n0=n0, column_n0=_times(fitted.column_n0, units.size), units=units)
+            if own.n0 is not None:
+                earlier = draft.starts.get(own.term, Start([]))
+                draft.starts[own.term] = replace(earlier, shared_n0=[*earlier.shared_n0, own.n0])
 
 
-def _times(strengths: Mapping[Any, float] | None, factor: float) -> dict[Any, float] | None:
-    return None if strengths is None else {name: n0 * factor for name, n0 in strengths.items()}
+def _choose_spread(draft: Draft, pooled: Array) -> None:
+    keys = [basis for basis in draft.active if isinstance(basis, KeyBasis)]
+    if not draft.family.vector or pooled.shape[1] < 3 or not keys:
+        return
+    residuals = Residuals.of(draft.family, draft.training.dataset.totals, pooled, pooled[0])
+    for key in keys:
+        if prefers_equal_spread(key, residuals, draft.training.memo["level", key.name], pooled[0]):
+            draft.add(
+                [type(key.term).of(key.term.columns, [EQUAL_SPREAD])]
+                if isinstance(key.term, Key)
+                else [],
+                [None] * isinstance(key.term, Key),
+            )
+            draft.report(f"gave the classes equal spreads in {key.term}")
 
 
-def _learn_terms(layout: Layout, dataset: Dataset) -> list[Basis]:
-    learned = [KeyBasis.learn(name, columns, dataset) for name, columns in layout.terms.items()]
-    keys = [key for key, _ in learned]
-    parents = find_parents([codes for _, codes in learned], [key.width for key in keys])
-    terms: list[Basis] = [
-        replace(key, parents={keys[at].name: codes for at, codes in found.items()})
-        for key, found in zip(keys, parents, strict=True)
-    ]
-    if SLOPES in layout.term_names[len(keys) :]:
-        variances, totals = np.zeros(0), dataset.totals
-        scaling = Scaling(variances, variances)
-        if dataset.numeric is not None:
-            scaling = Scaling.learn(dataset.numeric, totals.rows, totals.size)
-            block = Columns(dataset.numeric, scaling.centre, scaling.inverse_range)
-            variances = block.column_squares(totals.size) / totals.size.sum()
-        terms.append(Slopes(SLOPES, layout.numeric, scaling, variances))
-    return terms
-
-
-def _active(terms: Sequence[Basis], prior: Prior) -> list[int]:
-    """A term that is switched off is left out, so that it cannot sway the others."""
-    varied = [
-        at
-        for at, term in enumerate(terms)
-        if not isinstance(term, Slopes) or term.scaling.inverse_range.any()
-    ]
-    return [at for at in varied if prior.n0[at] != np.inf] or varied[:1]
-
-
-def _closed_form(
-    family: RegressionFamily, dataset: Dataset, prior: Prior, terms: list[Basis], active: list[int]
-) -> Fitted:
-    """With no key the rows are one level, whose n0 is the slopes'."""
-    (at,) = active or [0]
-    term, totals = terms[at], dataset.totals
-    levels = (
-        term.totals
-        if isinstance(term, KeyBasis)
-        else totals.group(np.zeros(len(totals), np.intp), 1)
+def _gained(draft: Draft, pooled: Array, mean: Array, residuals: Residuals) -> float:
+    """Return the log-likelihood that the fit has gained over the pooled mean."""
+    family, totals = draft.family, draft.training.dataset.totals
+    before, after = (
+        family.link_loss(family.link(family.interior(m)), totals.size, totals.total)
+        for m in (pooled, mean)
     )
-    posterior = replace(
-        fit_levels(family, levels, replace(prior, n0=(prior.n0[at],))), keyed=bool(active)
+    dispersion = (
+        residuals.information.sum()
+        / (totals.size @ family.information(family.interior(mean))).sum()
     )
-    n0 = _strengths(family, prior, posterior.prior_mean, {at: posterior.n0})
-    return Fitted(dataset.vocabularies, terms, n0, active, posterior)
+    return max(before - after, 0.0) / dispersion
 
 
-def _several_terms(
-    family: RegressionFamily,
-    dataset: Dataset,
-    prior: Prior,
-    terms: list[Basis],
-    active: list[int],
-    training: Training,
-    report: Callable[[str], None],
-) -> Fitted:
-    effects: list[Effects] = []
-    for at in active:
-        keys = [own for own in effects if own.levels is not None]
-        effects.append(terms[at].effects(replace(training, keys=keys), prior.n0[at]))
-    one_group = all(own.levels is not None and own.block.width == 1 for own in effects)
-    pooled = Pooled(family, dataset.totals, prior, one_group)
-    has_keys = isinstance(terms[0], KeyBasis)
-    intercept = _intercept(training, prior, pooled, has_keys)
-    fit = fit_effects(family, dataset.totals, [*effects, intercept], prior, pooled, report)
-
-    column_n0, slopes = None, terms[active[-1]]
-    if isinstance(slopes, Slopes) and effects[-1].penalty is Normal:
-        names: list[Any] = [training.labels[at] for at in slopes.columns]
-        column_n0 = dict(zip(names, fit.coefficient_n0[-2].tolist(), strict=True))
-        column_n0 |= {None: fit.n0[-1]} if intercept.penalty is Conjugate else {}
-        terms = [*terms[:-1], replace(slopes, learned=effects[-1].n0 is None)]
-    n0 = _strengths(
-        family, prior, fit.posterior.prior_mean, dict(zip(active, fit.n0, strict=False))
-    )
-    return Fitted(dataset.vocabularies, terms, n0, active, fit.posterior, column_n0)
+def _joined(term: Term, draft: Draft) -> Term:
+    """A new part of a known term goes after its others."""
+    known = draft.bases[term].term.form if term in draft.bases else ()
+    return type(term).of(term.columns, known + term.form)
 
 
-def _intercept(training: Training, prior: Prior, pooled: Pooled, has_keys: bool) -> Effects:
-    """A given mean fixes the intercept; with no key, it is the prior of the rows' one level."""
-    block = Intercept(training.features.n_rows)
-    if pooled.fixed_mean is None or (prior.free_intercept and pooled.has_every_outcome):
-        return Effects(block, Normal, 0.0)
-    if has_keys:
-        return Effects(block, Normal, np.inf)
-    n0 = prior.n0[-1]
-    if n0 is not None and training.column_n0:
-        n0 = training.column_n0.get(None, n0)
-    return Effects(block, Conjugate, n0, [Batch(np.zeros(1, dtype=np.intp))])
+def _orders(plan: Plan, dataset: Dataset, state: KeyedState) -> dict[int, Array | None]:
+    """Return the key columns that may also be numbers, each with its order if it has one."""
+    names, found = state.layout.key_names(), {}
+    for at, order in plan.unnamed.items():
+        keys = dataset.vocabularies[at].values
+        if order is not None or (
+            plan.search
+            and keys.dtype == object
+            and spells_numbers(
+                keys, sum_by(dataset.codes[at], dataset.totals.rows, len(keys)), names[at]
+            )
+        ):
+            found[at] = order
+    return found
 
 
-def _strengths(
-    family: RegressionFamily, prior: Prior, prior_mean: Any, learned: dict[int, float]
-) -> list[float]:
-    """Return each term's n0. A term with nothing to learn from reports a weak one."""
-    weak = weak_n0(family, prior_mean)
-    return [learned.get(at, weak) if given is None else given for at, given in enumerate(prior.n0)]
+def _times(strengths: Mapping[Any, Any] | None, factor: float) -> dict[Any, Any] | None:
+    if strengths is None or factor == 1:
+        return strengths and dict(strengths)  # type: ignore[return-value]
+    return {name: np.multiply(n0, factor).tolist() for name, n0 in strengths.items()}
 
 
-def _warn_if_inert(family: RegressionFamily, prior: Prior, n_levels: Sequence[int]) -> None:
-    one_group = max(n_levels, default=1) == 1
-    if (
-        one_group
-        and not family.has_trials
-        and prior.mean is None
-        and any(prior.n0[: len(n_levels) or 1])
-    ):
+def _warn_if_inert(draft: Draft) -> None:
+    one_group = all(isinstance(basis, KeyBasis) and basis.width == 1 for basis in draft.active)
+    acting = [draft.n0[basis.term] for basis in draft.active] or [*draft.n0.values()][:1]
+    if one_group and not draft.family.has_trials and draft.prior.mean is None and any(acting):
         warnings.warn(
             "n0 has nothing to act on: the rows form one group, whose own mean is the learned "
             "prior mean. Set prior_mean to shrink toward a value.",
             UserWarning,
-            stacklevel=5,
+            stacklevel=6,
         )
 
 

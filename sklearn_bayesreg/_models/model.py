@@ -7,20 +7,26 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import gen_batches
 
 from .._base.keyed import KeyedState
+from .._base.stateful import check_match
 from .._input.dataset import Dataset
 from .._input.features import Features
+from .._input.numbers import spelled_numbers
 from .._input.stream import Stream
 from .._input.table import Table
 from .._solver.blocks import Design
-from .._typing import Matrix
+from .._typing import Array, Matrix
 from ..terms.base import Fitted
+from ..terms.smooth import SmoothBasis
 from .fitting import solve
+from .plan import Plan
 
 
 @dataclass
 class Model(KeyedState):
+    plan: Plan
     #: The statistics, kept when the model has keys alone.
     stream: Stream | None = None
     solved: Fitted | None = None
@@ -38,7 +44,9 @@ class Model(KeyedState):
     def solve(self, dataset: Dataset, labels: Sequence[str | int] = ()) -> None:
         """`labels` name X's columns, if any is numeric."""
         self.require_data(dataset)
-        self.solved = solve(self, dataset, labels, self.verbose)
+        self.solved = solve(
+            self, self.plan, dataset, labels or self.layout.key_labels(), self.verbose
+        )
 
     def require_data(self, dataset: Dataset) -> None:
         if not len(dataset.totals):
@@ -52,6 +60,17 @@ class Model(KeyedState):
                 f"{list(self.layout.numeric[:20])} are numeric: bin or drop them, or use fit."
             )
         return self.stream
+
+    def merged(self, other: Self) -> Self:
+        check_match(
+            terms=(self.plan.more, other.plan.more), search=(self.plan.search, other.plan.search)
+        )
+        return super().merged(other)
+
+    def continued(self, batch: Self) -> Self:
+        return KeyedState.continued(
+            replace(self, plan=replace(self.plan, search=batch.plan.search)), batch
+        )
 
     def _streams(self) -> list[Stream]:
         return [self.require_stream()]
@@ -67,10 +86,20 @@ class Model(KeyedState):
             )
             for at, vocabulary in self.solution.vocabularies.items()
         }
-        return Features(table.n_rows, codes, self._numeric(table, absent))
+        numeric, spelled = self._numbers(table, absent)
+        return Features(table.n_rows, codes, numeric, self.layout.numeric, spelled)
 
-    def rows(self, table: Table) -> Design:
-        return self.solution.design(self.features(table))
+    def rows(self, table: Table, with_unknown: bool = True) -> Design:
+        return self.solution.design(self.features(table), with_unknown)
+
+    def mean(self, table: Table, absent: float = np.inf) -> Array:
+        """Return the rows' predictions, with a column a channel."""
+        fitted, features = self.solution, self.features(table, absent)
+        if not any(isinstance(term, SmoothBasis) for term in fitted.terms):
+            return fitted.posterior.mean(fitted.design(features, with_unknown=False))
+        # A batch's blocks stay in the cache.
+        batches = (features.take(rows) for rows in gen_batches(table.n_rows, 2**15))
+        return np.vstack([fitted.posterior.mean(fitted.design(own, False)) for own in batches])
 
     def numbered_rows(self, tables: Sequence[Table]) -> list[Design]:
         """Like `rows`, but equal unseen keys get equal negative codes, across all the tables."""
@@ -78,21 +107,30 @@ class Model(KeyedState):
             at: vocabulary.find_numbered([t.column(at) for t in tables], tables[0].describe(at))
             for at, vocabulary in self.solution.vocabularies.items()
         }
-        numeric, *others = map(self._numeric, tables)
-        if numeric is not None and others:
-            parts = [numeric, *others]
+        parts, spelled = zip(*map(self._numbers, tables), strict=True)
+        numeric = parts[0]
+        if numeric is not None and len(parts) > 1:
             is_sparse = any(map(sparse.issparse, parts))
             numeric = (
                 sparse.vstack([*map(sparse.csr_array, parts)], "csr")
                 if is_sparse
                 else np.vstack(parts)
             )
+        numbers = {at: np.concatenate([own[at] for own in spelled]) for at in spelled[0]}
         edges = [0, *accumulate(table.n_rows for table in tables)]
-        design = self.solution.design(Features(edges[-1], codes, numeric, numbered=True))
+        design = self.solution.design(
+            Features(edges[-1], codes, numeric, self.layout.numeric, numbers, True)
+        )
         return [design.take(slice(start, stop)) for start, stop in pairwise(edges)]
 
-    def _numeric(self, table: Table, absent: float = np.inf) -> Matrix:
+    def _numbers(self, table: Table, absent: float = np.inf) -> tuple[Matrix, dict[int, Array]]:
         positions = self.layout.numeric
         if absent < np.inf:
             positions = [at - (at > absent) for at in positions]
-        return table.numbers(positions) if positions else None
+        spelled = {
+            at: spelled_numbers(
+                table.column(at - (at > absent)), table.describe(at - (at > absent)), order
+            )
+            for at, order in self.solution.spelled.items()
+        }
+        return table.term_numbers(positions), spelled

@@ -1,5 +1,6 @@
 """The two regressors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._input.targets import Observations, read_counts, read_measurements
 from .._solver.posterior import RowForecast
 from .._typing import Array
 from ..families import Gaussian, Poisson
+from ..terms import Term
 from .base import ConjugateModel
 from .docs import with_shared_docs
 from .streaming import StreamingMixin
@@ -41,10 +43,10 @@ class _Regressor(RegressorMixin, UncertaintyMixin, StreamingMixin):
             Only with ``return_std``.
         """
         table = self._table(X)
+        if not return_std:
+            return self._as_prediction(self._model.mean(table), table)
         forecast = RowForecast(self._posterior, self._model.rows(table))
         mean = self._as_prediction(forecast.mean, table)
-        if not return_std:
-            return mean
         return mean, np.sqrt(self._family.predictive_variance(forecast, self._exposure(table)))
 
     def _as_prediction(self, means: Array, table: Table) -> Array:
@@ -94,6 +96,8 @@ class ConjugatePoisson(_Regressor):
         *,
         prior_mean: Any = "auto",
         categorical_features: Any = "from_dtype",
+        terms: Sequence[Term] = (),
+        search: bool | str = "auto",
         dispersion: float | str = "auto",
         exposure: str | int | None = None,
         weights: str = "auto",
@@ -103,6 +107,8 @@ class ConjugatePoisson(_Regressor):
             n0,
             prior_mean=prior_mean,
             categorical_features=categorical_features,
+            terms=terms,
+            search=search,
             dispersion=dispersion,
             weights=weights,
             verbose=verbose,
@@ -129,10 +135,8 @@ class ConjugatePoisson(_Regressor):
         if at is not None and (
             table.labels == others if by_name else table.n_columns == len(others)
         ):
-            features = model.features(table, absent=at)
-        else:
-            features = model.features(self._table(X))
-        return self._posterior.mean(model.solution.design(features))[:, 0]
+            return model.mean(table, absent=at)[:, 0]
+        return model.mean(self._table(X))[:, 0]
 
     def _observe(
         self, y: Any, weight: Array, table: Table, layout: Layout, classes: Array | None

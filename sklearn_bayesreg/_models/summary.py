@@ -1,32 +1,35 @@
 """The table behind `summary`."""
 
+from typing import Any
+
 import numpy as np
 
 from .._solver.distributions import central_interval, q_values
-from .._typing import Array, Term
+from .._typing import Array, TermName
+from ..terms.base import Basis, Term
+from ..terms.key import KeyBasis
 from .model import Model
+from .plan import term_name
 
 
-def choose_term(model: Model, term: Term | None) -> Term:
-    names = model.layout.term_names
+def choose_term(model: Model, labels: Array, term: Any) -> Basis:
+    """Return the term of this name; by default the one key that the columns give, or the slopes."""
+    terms = {own.name: own for own in model.solution.terms}
     if term is None and len(model.layout.terms) <= 1:
-        return names[0]
-    if not isinstance(term, str | int | np.integer | tuple) or term not in names:
-        raise ValueError(f"term must be one of the model's terms, {names}; got {term!r}.")
-    return term
+        return next(iter(terms.values()))
+    is_name = isinstance(term, str | int | np.integer | tuple | Term)
+    if not is_name or (name := term_name(term, labels.tolist())) not in terms:
+        raise ValueError(f"term must be one of the model's terms, {list(terms)}; got {term!r}.")
+    return terms[name]
 
 
 def summarize(
-    model: Model, labels: Array, term: Term | None, coverage: float, threshold: float | None
+    model: Model, labels: Array, term: TermName | None, coverage: float, threshold: float | None
 ) -> dict[str, Array]:
-    term = choose_term(model, term)
-    low, high = model.family.bounds
-    if term in model.layout.terms and threshold is not None and not low <= threshold <= high:
+    chosen, (low, high) = choose_term(model, labels, term), model.family.bounds
+    if isinstance(chosen, KeyBasis) and threshold is not None and not low <= threshold <= high:
         raise ValueError(f"threshold must lie between {low} and {high}; got {threshold}.")
-    fitted = model.solution
-    columns, law, arguments = fitted.terms[model.layout.term_names.index(term)].report(
-        fitted, labels
-    )
+    columns, law, arguments = chosen.report(model.solution, labels)
     bounds = central_interval(law, arguments, coverage)
     columns["lower"], columns["upper"] = bounds[..., 0], bounds[..., 1]
     if threshold is not None:

@@ -10,7 +10,7 @@ from .._input.table import Table
 from .._input.totals import MAX_CELLS
 from .._solver.distributions import central_interval, conjugate
 from .._solver.posterior import RowForecast
-from .._typing import Array, Term
+from .._typing import Array, TermName
 from .base import ConjugateModel
 from .summary import summarize
 
@@ -55,7 +55,7 @@ class UncertaintyMixin(ConjugateModel):
         return self._as_interval(bounds, inverse, table)
 
     def summary(
-        self, term: Term | None = None, coverage: float = 0.9, threshold: float | None = None
+        self, term: TermName | None = None, coverage: float = 0.9, threshold: float | None = None
     ) -> dict[str, Array]:
         """Return a row for each level of a term, sorted by key, as columns for a data frame.
 

@@ -14,7 +14,7 @@ from .._base.stateful import StatefulEstimator
 from .._input.table import Table
 from .._input.targets import read_classes, read_weights
 from .._input.totals import MAX_CELLS, check_cells
-from .._typing import Array, Term
+from .._typing import Array, TermName
 from ..regularizer import ConjugateRegularizer
 from .calibration import probabilities
 from .groups import resolve_groups
@@ -275,7 +275,7 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
         return np.empty((len(self.classes_), 0))
 
     @property
-    def categories_(self) -> dict[Term, Array]:
+    def categories_(self) -> dict[TermName, Array]:
         """The sorted categories of each categorical column."""
         model = self._fitted()
         return {

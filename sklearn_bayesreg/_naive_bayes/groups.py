@@ -10,7 +10,7 @@ from narwhals.dependencies import get_pandas
 
 from .._input.layout import locate
 from .._input.table import Table
-from .._typing import Term
+from .._typing import TermName
 from ..families import Family, Multinomial, get_family
 
 CATEGORICAL = "categorical"
@@ -21,7 +21,7 @@ class ColumnGroup:
     """Columns that share a family and an n0. A categorical column is a group of its own."""
 
     #: The family's name, or a categorical column's label.
-    term: Term
+    term: TermName
     family: Family
     positions: Sequence[int]
     categorical: bool = False

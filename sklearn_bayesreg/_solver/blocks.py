@@ -184,11 +184,64 @@ class Columns(Block):
         return raw, sums
 
 
+class Expansion(Block):
+    """The matrix `local @ transform`: a few local basis functions a row, then mixed."""
+
+    def __init__(self, local: Matrix, transform: Matrix) -> None:
+        self.local, self.transform = local, transform
+        self.n_rows, self.width = local.shape[0], transform.shape[1]
+
+    @classmethod
+    def join(cls, blocks: Sequence[Self]) -> Self:
+        """Many small blocks cost much less as one."""
+        local = sparse.hstack([block.local for block in blocks], format="csr")
+        return cls(local, sparse.csr_array(sparse.block_diag([b.transform for b in blocks])))
+
+    def apply(self, coefficients: Array) -> Array:
+        return self.local @ (self.transform @ coefficients)
+
+    def transpose(self, values: Matrix) -> Array:
+        if sparse.issparse(values):
+            return ((values.T.tocsr() @ self.local) @ self.transform).toarray().T
+        return self._transposed[1] @ (self._transposed[0] @ values)
+
+    def column_squares(self, weights: Array) -> Array:
+        return np.ascontiguousarray(weights) @ self._squares
+
+    def row_squares(self, weights: Array) -> Array:
+        return self._squares @ weights
+
+    def squared_distances(self, other: Self, weights: Array) -> Array:
+        return Expansion(self.local - other.local, self.transform).row_squares(weights)
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(self.local[rows], self.transform)
+
+    def gram(self, weights: Array) -> Array:
+        """Return the weighted products of the columns."""
+        local = np.zeros((self.local.shape[1],) * 2)
+        for rows in gen_batches(self.n_rows, 2**14):  # the rows of a batch stay in the cache
+            part = self.local if self.n_rows <= 2**14 else self.local[rows]
+            weighted = with_data(part, part.data * np.repeat(weights[rows], np.diff(part.indptr)))
+            local += (part.T.tocsr() @ weighted).toarray()
+        mixed = self._transposed[1] @ local
+        return self._transposed[1] @ np.ascontiguousarray(mixed.T)
+
+    @cached_property
+    def _transposed(self) -> tuple[Matrix, Matrix]:
+        return self.local.T, self.transform.T
+
+    @cached_property
+    def _squares(self) -> Matrix:
+        return (self.local @ self.transform).power(2)
+
+
 class Design:
     """Blocks side by side."""
 
-    def __init__(self, blocks: Sequence[Block]) -> None:
-        self.blocks, self.n_rows = list(blocks), blocks[0].n_rows
+    def __init__(self, blocks: Sequence[Block], unknown: Array | None = None) -> None:
+        """`unknown` is each row's variance in η from effects that no coefficient describes."""
+        self.blocks, self.n_rows, self.unknown = list(blocks), blocks[0].n_rows, unknown
         edges = [0, *accumulate(block.width for block in blocks)]
         self.slices = [slice(start, stop) for start, stop in pairwise(edges)]
         self.width = edges[-1]
@@ -206,7 +259,10 @@ class Design:
         return np.vstack([block.transpose(values) for block in self.blocks])
 
     def take(self, rows: Array | slice) -> "Design":
-        return Design([block.take(rows) for block in self.blocks])
+        if isinstance(rows, slice) and rows == slice(0, self.n_rows):
+            return self
+        unknown = None if self.unknown is None else self.unknown[rows]
+        return Design([block.take(rows) for block in self.blocks], unknown)
 
     def subset(self, blocks: Sequence[int]) -> "Design":
         return Design([self.blocks[at] for at in blocks])

@@ -16,9 +16,14 @@ from .prior import Pooled, Prior, weak_n0
 from .search import maximize
 
 
-def fit_levels(family: RegressionFamily, totals: Totals, prior: Prior) -> LevelPosterior:
-    """Return the posterior of each level's mean."""
-    evidence = Evidence(family, totals, prior)
+def fit_levels(
+    family: RegressionFamily, totals: Totals, prior: Prior, covariate: Array | None = None
+) -> LevelPosterior:
+    """Return the posterior of each level's mean.
+
+    Prior means follow any `covariate` on the link scale. An unseen level has its least value.
+    """
+    evidence = Evidence(family, totals, prior, covariate)
     pooled, (n0,), log_n0_variance = evidence.pooled, prior.n0, 0.0
     if n0 is None:
         n0 = evidence.best_n0()
@@ -36,12 +41,14 @@ def fit_levels(family: RegressionFamily, totals: Totals, prior: Prior) -> LevelP
         if prior.dispersion is None and prior.n0[0] is None:
             dispersion_variance = 2 / max(pooled.rows - 1, 1)
     seen = posterior_mean(family, mean, n0, totals.means(), totals.size[:, None])
+    unseen = np.atleast_2d(mean).mean(0) if covariate is None else mean[covariate.argmin()]
     return LevelPosterior(
         family=family,
-        prior_mean=mean + totals.origin,
+        prior_mean=unseen + totals.origin,
+        level_priors=None if covariate is None else np.vstack([mean, unseen]) + totals.origin,
         dispersion=dispersion,
         n0=n0,
-        means=np.vstack([seen, np.atleast_2d(mean).mean(0)]) + totals.origin,
+        means=np.vstack([seen, unseen]) + totals.origin,
         size=np.append(totals.size, 0.0),
         importance=None if totals.squares is None else np.append(totals.importance(), 1.0),
         log_n0_variance=log_n0_variance,
@@ -54,14 +61,17 @@ def fit_levels(family: RegressionFamily, totals: Totals, prior: Prior) -> LevelP
 class Evidence:
     """The marginal likelihood of the levels' totals, with equal levels counted once."""
 
-    def __init__(self, family: RegressionFamily, totals: Totals, prior: Prior) -> None:
+    def __init__(
+        self, family: RegressionFamily, totals: Totals, prior: Prior, covariate: Array | None = None
+    ) -> None:
+        self.covariate = covariate
         self.family, self.totals, self.prior = family, totals, prior
         self.pooled = pooled = Pooled(family, totals, prior, one_group=len(totals) == 1)
         self.fixed_mean = pooled.fixed_mean
         self.hyperprior = key_hyperprior(family, totals, prior, pooled)
         self.size, self.total, self.repeats = totals.size, totals.total, np.ones(len(totals))
         can_pool = self.fixed_mean is None or self.fixed_mean.ndim == 1
-        can_pool &= totals.squares is None
+        can_pool &= totals.squares is None and covariate is None
         if len(totals) > 1000 and not family.quadratic and can_pool and prior.n0[0] is None:
             rows, codes = distinct_rows(totals.size, *totals.total.T)
             self.size, self.total = self.size[rows], self.total[rows]
@@ -83,6 +93,8 @@ class Evidence:
             return self.fixed_mean
         weights = self.repeats * (self.size * shrinkage(self.size, n0) if n0 > 1e-100 else 1.0)
         mean = weights @ self.raw / weights.sum()
+        if self.covariate is not None:
+            return self._trend(mean, weights)
         if self.prior.ml and 0 < n0 < np.inf:
             scale = self.known_dispersion or 1.0
             data = self.size / scale, self.total / scale, self.repeats
@@ -91,6 +103,23 @@ class Evidence:
                 if np.abs(mean - last).max() <= 1e-13 * np.abs(mean).max():
                     break
         return mean
+
+    def _trend(self, mean: Array, weights: Array) -> Array:
+        """Solve the same equations for a line on the link scale, by Fisher scoring."""
+        family, x = self.family, self.covariate
+        assert x is not None
+        eta, powers = np.tile(family.link(mean), (len(x), 1)), weights * np.stack([x**0, x, x**2])
+        for _ in range(50):
+            mean = family.interior(family.inverse_link(eta))
+            scores = powers[:2] @ family.gradient(mean, self.raw - mean)
+            information = (powers @ family.information(mean))[[[0, 1], [1, 2]]]
+            level, slope = np.linalg.solve(information.T, scores.T[..., None])[..., 0].T
+            # Classes that each step alone overshoot together.
+            change = (level + np.outer(x, slope)) * family.free_parameters(len(slope)) / len(slope)
+            eta += change if family.quadratic else change / max(np.abs(change).max(), 1)
+            if family.quadratic or np.abs(family.identify(change)).max() < 1e-10:
+                break
+        return family.interior(family.inverse_link(eta))
 
     def dispersion(self, n0: float, mean: Array, profile: bool) -> float:
         """For the Gaussian, the likeliest noise variance, or else residuals over their degrees."""
@@ -140,4 +169,4 @@ class Evidence:
         if np.isinf(n0):
             return 0.0
         curvature = (self.slope(np.log(n0)) - self.slope(np.log(n0) + 0.01)) / 0.01
-        return self.hyperprior.log_n0_variance(curvature)
+        return float(self.hyperprior.log_n0_variance(curvature))

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
 from .._typing import Array
 from .closed_form import Evidence
 from .criterion import Hyperprior, evidence_slope, excess_noise, key_hyperprior
-from .effects import Batch, Effects
+from .effects import Effects, starting_n0
 from .factorization import Factorization
 from .fixed_point import MAX_STEP
 from .newton import Newton
@@ -36,59 +37,70 @@ class Measures:
     df_per_trial: float
     df_per_row: float
 
-    def overcount(self, df: float, own: float, size: float) -> float:
+    def overcount(self, df: Any, own: Any, size: float) -> Any:
         """Return what the normal approximation adds to the slope of a term with these df.
 
         It lets a trial's variance grow with other effects' uncertainty, which it cannot do.
         Crossed keys of small levels would be shrunk too far.
         """
         leverage = np.clip(self.df_per_trial - (own + 1) / size, 0, 1)
-        return float(leverage * df / 2) * self.newton.family.has_trials
+        return leverage * df / 2 * self.newton.family.has_trials
 
 
 class Component(ABC):
-    """Coefficients that share a learned n0. Its state starts with log n0."""
+    """A block's learned strengths. Its state starts with log n0 for each of its batches."""
 
-    #: The variance of log n0, as of the last step.
-    log_n0_variance = 0.0
+    #: The variance of each batch's log n0, as of the last step.
+    log_n0_variance: Any = 0.0
 
-    def __init__(self, term: int, members: Array, hyperprior: Hyperprior, pooled: Pooled) -> None:
-        self.term, self.members, self.hyperprior, self.pooled = term, members, hyperprior, pooled
+    def __init__(
+        self, term: int, batches: list[Array], hyperprior: Hyperprior, pooled: Pooled
+    ) -> None:
+        self.term, self.hyperprior, self.pooled = term, hyperprior, pooled
+        #: Positions among all the coefficients, and the batch of each.
+        self.members, self.n_batches = np.concatenate(batches), len(batches)
+        self.owner = np.repeat(np.arange(len(batches)), list(map(len, batches)))
 
     @abstractmethod
     def start(self, dispersion: float) -> Array:
         """Return the first state, given a guess at the dispersion."""
 
     def n0(self, state: Array) -> Array:
-        return np.exp(state[0])
+        return np.exp(state)[self.owner]
 
     @abstractmethod
     def step(self, state: Array, fit: Measures, weak: float) -> tuple[Array, Array]:
-        """Return the criterion's slope, and a step that takes the other components as fixed."""
+        """Return the criterion's slope, and a step that takes the other batches as fixed."""
 
-    def jump(self, state: Array, fit: Measures, weak: float) -> float:
-        """Return how far log n0 is from a higher maximum, if one can be seen from here."""
-        return 0.0
+    def jump(self, state: Array, fit: Measures, weak: float) -> Array:
+        """Return the move to a much higher maximum, or zeros if none can be seen from here."""
+        return np.zeros(len(state))
 
 
 class KeyStrength(Component):
+    #: If it starts afresh: the dispersion with this key alone, and the variance that it explains
+    #: and that no key nested in it does.
+    alone: float | None = None
+    explained = 0.0
+
     def __init__(
         self, term: int, at: slice, key: Effects, newton: Newton, prior: Prior, pooled: Pooled
     ) -> None:
         assert key.levels is not None
         hyperprior = key_hyperprior(newton.family, key.levels, prior, pooled)
-        super().__init__(term, np.r_[at], replace(hyperprior, unproven=_UNPROVEN), pooled)
-        alone = Evidence(newton.family, key.levels, replace(prior, n0=(None,), ml=False))
-        self._levels = key.levels
-        #: The n0 and dispersion of this key alone.
-        self._n0 = alone.best_n0()
-        self.dispersion = alone.dispersion(self._n0, alone.prior_mean(self._n0), profile=True)
-        #: The variance that it explains and that no key nested in it does.
-        self.explained = self.dispersion / self._n0 * (not key.has_children)
+        super().__init__(term, [np.r_[at]], replace(hyperprior, unproven=_UNPROVEN), pooled)
+        self._levels, self._earlier = key.levels, key.start
+        if key.start is None:
+            alone = Evidence(newton.family, key.levels, replace(prior, n0=(None,), ml=False))
+            self._n0 = alone.best_n0()
+            self.alone = alone.dispersion(self._n0, alone.prior_mean(self._n0), profile=True)
+            self.explained = self.alone / self._n0 * (not key.has_children)
 
     def start(self, dispersion: float) -> Array:
         """A key starts with the variance that it would have alone."""
-        return np.log([self._n0 * dispersion / self.dispersion])
+        if self._earlier is not None:
+            return np.log(self._earlier.shared_n0)
+        return np.log([self._n0 * dispersion / cast(float, self.alone)])
 
     def step(self, state: Array, fit: Measures, weak: float) -> tuple[Array, Array]:
         newton, n0, credibility = fit.newton, float(np.exp(state[0])), fit.credibility[self.members]
@@ -122,68 +134,82 @@ class KeyStrength(Component):
 
 
 class NormalStrength(Component):
-    """If heavy-tailed, its state goes on with the log ratio of each coefficient's own n0."""
+    """The state goes on with the log ratio of each heavy-tailed coefficient's own n0."""
 
-    def __init__(self, term: int, at: slice, batch: Batch, prior: Prior, pooled: Pooled) -> None:
-        size, peers = batch.unit * (batch.size + pooled.weak), len(batch.members) - 1
-        hyperprior = Hyperprior(prior, size, peers, float(pooled.informative))
-        super().__init__(term, at.start + batch.members, hyperprior, pooled)
-        self.unit, self.heavy_tailed = batch.unit, batch.heavy_tailed and peers > 0
+    def __init__(
+        self, term: int, at: slice, effects: Effects, prior: Prior, pooled: Pooled
+    ) -> None:
+        batches = effects.batches
+        self._unit = np.array([batch.unit for batch in batches])
+        self._counts = np.array([len(batch.members) for batch in batches])
+        size = self._unit * (np.array([batch.size for batch in batches]) + pooled.weak)
+        hyperprior = Hyperprior(prior, size, self._counts - 1, float(pooled.informative))
+        super().__init__(term, [at.start + batch.members for batch in batches], hyperprior, pooled)
+        heavy = np.array([batch.heavy_tailed for batch in batches]) & (self._counts > 1)
+        self._heavy = np.flatnonzero(heavy[self.owner])
         # With fewer rows than coefficients, a large one is more often noise.
-        self._tails = _TAILS * max(len(batch.members) / pooled.rows, 1)
+        self._tails = _TAILS * max(len(self.members) / pooled.rows, 1)
+        self._earlier, own = starting_n0(effects)
+        self._earlier_own = own[self.members - at.start]
 
     def start(self, dispersion: float) -> Array:
-        centre = self.hyperprior.centre(self.unit * self.pooled.weak)
-        return np.r_[np.log(centre / 2), np.zeros(len(self.members) * self.heavy_tailed)]
+        mode = self.hyperprior.centre(self._unit * self.pooled.weak) / 2
+        shared = np.where(np.isnan(self._earlier), mode, self._earlier)
+        ratios = np.nan_to_num(self._earlier_own / shared[self.owner], nan=1.0)
+        return np.log(np.r_[shared, ratios[self._heavy]])
 
     def n0(self, state: Array) -> Array:
-        return np.exp(state[0] + state[1:]) if self.heavy_tailed else np.exp(state[0])
+        logs = state[self.owner]
+        logs[self._heavy] += state[self.n_batches :]
+        return np.exp(logs)
 
     def step(self, state: Array, fit: Measures, weak: float) -> tuple[Array, Array]:
         """Climbs to the maximum of a model in which each coefficient's data stay as they are."""
         credibility, paid = fit.credibility[self.members].clip(0, 1), fit.paid[self.members]
-        move, slopes = np.zeros(len(state)), []
+        move, slopes, heavy, n = np.zeros(len(state)), [], self._heavy, self.n_batches
         for _ in range(10):
             own, cost = _rescaled(credibility, paid, self.n0(move))
-            df, n0 = fit.free * own, float(np.exp(state[0] + move[0]))
-            evidence = (df.sum() - cost.sum()) / 2 - fit.overcount(
-                df.sum(), own.mean(), self.pooled.size
-            )
-            above = below = np.ones(0)
-            if self.heavy_tailed:
-                # Each coefficient's own n0 is at its mode; Laplace's term integrates it out.
-                evidence += (
-                    df**2 / (self._tails + df**2) @ np.minimum(1 - own, max(1 - fit.df_per_row, 0))
-                )
-                above, below = df + self._tails, cost + self._tails * np.exp(state[1:] + move[1:])
+            df = fit.free * own
+            shares = (df - cost) / 2
+            # A coefficient's own n0 is at its mode; Laplace's term integrates it out.
+            room = np.minimum(1 - own[heavy], max(1 - fit.df_per_row, 0))
+            shares[heavy] += df[heavy] ** 2 / (self._tails + df[heavy] ** 2) * room
+            evidence, total, squares = (np.bincount(self.owner, x) for x in (shares, own, df * own))
+            evidence -= fit.overcount(fit.free * total, total / self._counts, self.pooled.size)
             slope, information = self.hyperprior.posterior(
-                evidence, df @ own / 2, n0, self.unit * weak
+                evidence, squares / 2, np.exp(state[:n] + move[:n]), self._unit * weak
             )
-            slopes.append(np.r_[slope, (above - below) / 2])
-            shared = np.sign(slope) * np.log1p(abs(slope) / (information + 1e-300))
-            shared = np.clip(move[0] + shared, -MAX_STEP, MAX_STEP) - move[0]
-            move += np.r_[shared, np.log(above / below)]  # Fellner and Schall's update
-            if abs(shared) < 0.01 * abs(move[0]):
+            above = df[heavy] + self._tails
+            below = cost[heavy] + self._tails * np.exp(state[n:] + move[n:])
+            slopes.append(np.concatenate([slope, (above - below) / 2]))
+            shared = np.sign(slope) * np.log1p(np.abs(slope) / (information + 1e-300))
+            shared = np.clip(move[:n] + shared, -MAX_STEP, MAX_STEP) - move[:n]
+            move += np.concatenate([shared, np.log(above / below)])  # Fellner and Schall's update
+            if np.abs(shared).max() < 0.01 * np.abs(move[:n]).max():
                 break
         self.log_n0_variance = self.hyperprior.log_n0_variance(information)
         return slopes[0], move
 
-    def jump(self, state: Array, fit: Measures, weak: float) -> float:
+    def jump(self, state: Array, fit: Measures, weak: float) -> Array:
         """Along the eigenvectors of its shrinkage, the likelihood is known for every n0 at once."""
-        grid, newton = np.linspace(-18, 18, 73), fit.newton
-        precision, slope = newton.precision()[self.members], np.zeros(len(grid))
-        standard = newton.coefficients[self.members] * np.sqrt(precision / fit.dispersion)
-        for factor, effects in zip(fit.factors, standard.T, strict=True):
-            if (matrix := factor.shrinkage_matrix(self.members)) is None:
-                return 0.0
-            shrinkage, axes = np.linalg.eigh(matrix)
-            own, cost = _rescaled(
-                1 - shrinkage.clip(1e-15, 1), (effects @ axes) ** 2, np.exp(grid)[:, None]
-            )
-            slope += (own * fit.free / len(fit.factors) - cost).sum(1) / 2
-        slope = self.hyperprior.posterior(slope, 0.0, np.exp(state[0] + grid), self.unit * weak)[0]
-        best = grid[(slope.cumsum() - slope / 2).argmax()]
-        return best if abs(best) > MAX_STEP else 0.0
+        grid, newton = np.linspace(-18, 18, 73)[:, None], fit.newton
+        standard = newton.coefficients * np.sqrt(newton.precision() / fit.dispersion)
+        slope, seen = np.zeros((len(grid), self.n_batches)), np.isnan(self._earlier)
+        for batch in np.flatnonzero(seen):
+            members = self.members[self.owner == batch]
+            for factor, effects in zip(fit.factors, standard[members].T, strict=True):
+                if (matrix := factor.shrinkage_matrix(members)) is None:
+                    seen[batch] = False
+                    break
+                shrinkage, axes = np.linalg.eigh(matrix)
+                own, cost = _rescaled(
+                    1 - shrinkage.clip(1e-15, 1), (effects @ axes) ** 2, np.exp(grid)
+                )
+                slope[:, batch] += (own * fit.free / len(fit.factors) - cost).sum(1) / 2
+        n0 = np.exp(state[: self.n_batches] + grid)
+        slope = self.hyperprior.posterior(slope, 0.0, n0, self._unit * weak)[0]
+        best = grid[(slope.cumsum(0) - slope / 2).argmax(0), 0]
+        return np.r_[best * (seen & (np.abs(best) > MAX_STEP)), np.zeros(len(self._heavy))]
 
 
 def _rescaled(credibility: Array, paid: Array, factor: Array) -> tuple[Array, Array]:

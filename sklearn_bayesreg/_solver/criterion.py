@@ -22,14 +22,14 @@ class Hyperprior:
 
     Shrinkage pays only when effects can borrow from each other. So the centre moves from one
     observation's worth for a lone effect, which is hardly shrunk, to a typical level's data for
-    many.
+    many. It works on one n0, or on an array of them.
     """
 
     prior: Prior
     #: The data behind a typical coefficient, plus a weak prior's worth.
-    size: float
+    size: Any
     #: How many effects can borrow from each other, beyond the first.
-    peers: float
+    peers: Any
     #: How far the likelihood can be believed, from 0 to 1.
     trust: float = 1.0
     #: For class shares whose prior mean is integrated out, its dimension.
@@ -37,12 +37,12 @@ class Hyperprior:
     #: n0 over the centre when there is no evidence.
     unproven: float = 1.0
 
-    def centre(self, weak: float) -> float:
+    def centre(self, weak: Any) -> Any:
         if self.prior.repulsion is not None:
             return self.size
         return self.size * (weak / self.size) ** (1 / (1 + self.peers))
 
-    def posterior(self, slope: Any, information: float, n0: Any, weak: float) -> tuple[Any, Any]:
+    def posterior(self, slope: Any, information: Any, n0: Any, weak: Any) -> tuple[Any, Any]:
         """Add the hyperprior to the likelihood's slope and information in log n0."""
         centre, repulsion = self.centre(weak), self.prior.repulsion
         if repulsion is None:
@@ -59,9 +59,9 @@ class Hyperprior:
             self.trust * information + (low + high) * shrinkage * (1 - shrinkage),
         )
 
-    def log_n0_variance(self, information: float) -> float:
+    def log_n0_variance(self, information: Any) -> Any:
         """Return what widens intervals. Without repeats only the total variance is in question."""
-        return self.trust / max(information, 1 / _MAX_LOG_N0_VARIANCE)
+        return self.trust / np.maximum(information, 1 / _MAX_LOG_N0_VARIANCE)
 
 
 def key_hyperprior(

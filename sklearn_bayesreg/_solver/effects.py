@@ -1,11 +1,15 @@
 """What a term hands to the solver: a block, the shape of its prior, and that prior's strength."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, groupby
+from typing import cast
+
+import numpy as np
 
 from .._input.totals import Totals
 from .._typing import Array
-from .blocks import Block
+from .blocks import Block, Expansion
 from .penalties import Penalty
 
 
@@ -23,6 +27,16 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class Start:
+    """Where an earlier fit left a block. It may have had fewer batches, and so coefficients."""
+
+    #: One a batch, or one for a key.
+    shared_n0: Sequence[float]
+    n0: Array = field(default_factory=lambda: np.zeros(0))
+    coefficients: Array | None = None
+
+
+@dataclass(frozen=True)
 class Effects:
     block: Block
     penalty: type[Penalty]
@@ -37,3 +51,35 @@ class Effects:
     contested: bool = False
     #: Another key is nested in this one.
     has_children: bool = False
+    start: Start | None = None
+
+
+def join(effects: Sequence[Effects]) -> list[Effects]:
+    """Make each run of expansions one block, if their n0 are all given or all learned."""
+    joined = []
+    for kind, found in groupby(
+        effects, lambda e: isinstance(e.block, Expansion) and 1 + (e.n0 is None)
+    ):
+        run = list(found)
+        joined += [_join_expansions(run)] if kind and len(run) > 1 else run
+    return joined
+
+
+def _join_expansions(run: list[Effects]) -> Effects:
+    block = Expansion.join([cast(Expansion, own.block) for own in run])
+    if run[0].n0 is not None:
+        given = [np.broadcast_to(cast(float, own.n0), own.block.width) for own in run]
+        return Effects(block, run[0].penalty, np.concatenate(given))
+    edges = accumulate((own.block.width for own in run), initial=0)
+    pairs = zip(run, edges, strict=False)
+    batches = [replace(b, members=b.members + edge) for own, edge in pairs for b in own.batches]
+    shared, n0 = (np.concatenate(parts) for parts in zip(*map(starting_n0, run), strict=True))
+    return Effects(block, run[0].penalty, None, batches, start=Start(shared.tolist(), n0))
+
+
+def starting_n0(effects: Effects) -> tuple[Array, Array]:
+    """Return where each batch's n0 starts, and each coefficient's; NaN where nothing says."""
+    shared, own = np.full(len(effects.batches), np.nan), np.full(effects.block.width, np.nan)
+    if (start := effects.start) is not None:
+        shared[: len(start.shared_n0)], own[: len(start.n0)] = start.shared_n0, start.n0
+    return shared, own

@@ -12,7 +12,7 @@ from .._input.integers import factorize
 from .._input.patterns import with_data
 from .._input.totals import sum_by, times
 from .._typing import Array, Matrix
-from .blocks import Block, Columns, Design, Grouped, Intercept
+from .blocks import Block, Columns, Design, Expansion, Grouped, Intercept
 
 #: Beside keys that are solved iteratively, the core takes keys of this many levels in all.
 _SMALL_KEYS = 24
@@ -43,7 +43,12 @@ class Partition:
         iterated = [at for at in order if _is_wide(blocks[at], n_eliminated, flops)]
         width = sum(blocks[at].width for at in order if at not in eliminated + iterated)
         # A sparse product costs about 20 flops an entry.
-        elimination = min(n_eliminated * width, 20 * design.n_rows * len(others))
+        dense = width - sum(blocks[at].width for at in others)
+        elimination = min(
+            n_eliminated * width, n_eliminated * dense + 20 * design.n_rows * len(others)
+        )
+        # Iterating solves once for each column of the core, in a few products with every key.
+        flops = max(flops, dense * (300 * design.n_rows * len(keys) + dense * n_eliminated))
         if iterated or width > MAX_CORE or width * (width**2 + elimination) > flops:
             levels_from = np.cumsum([blocks[at].width for at in others[::-1]])[::-1]
             iterated = others[: np.count_nonzero(levels_from > _SMALL_KEYS)] + iterated
@@ -81,11 +86,15 @@ class Partition:
             return with_data(pattern, sum_by(cells, weights, pattern.nnz))
         if isinstance(b, Intercept):
             return a.transpose(np.ascontiguousarray(weights)[:, None])
-        if isinstance(a, Columns) and first == second:
+        if isinstance(a, Columns | Expansion) and first == second:
             return a.gram(weights)
         if isinstance(a, Grouped):
             return b.transpose(a.indicators(weights)).T
         if isinstance(a, Intercept) or isinstance(b, Grouped):
+            return self.cross(second, first, weights).T
+        if isinstance(a, Expansion) and isinstance(b, Expansion):
+            return a.transpose(sparse.diags_array(np.array(weights)) @ b.local @ b.transform)
+        if isinstance(b, Expansion):
             return self.cross(second, first, weights).T
         return a.transpose(times(weights, b.apply(np.eye(b.width))))
 
@@ -105,7 +114,7 @@ class Partition:
 def _is_wide(block: Block, n_eliminated: int, flops: float) -> bool:
     """Return whether columns are better solved by products than through their Gram matrix."""
     if not isinstance(block, Columns):
-        return False
+        return isinstance(block, Expansion) and block.width > MAX_CORE
     cost = block.width**2 * (block.width + n_eliminated)
     if cost <= flops:
         return block.width > MAX_CORE

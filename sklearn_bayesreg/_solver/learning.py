@@ -48,7 +48,7 @@ class Learner:
             elif own.levels is not None:
                 self.components.append(KeyStrength(term, at, own, newton, prior, pooled))
             else:
-                self.components += [NormalStrength(term, at, b, prior, pooled) for b in own.batches]
+                self.components.append(NormalStrength(term, at, own, prior, pooled))
         self.keys = {term: own.levels for term, own in enumerate(effects) if own.levels is not None}
         self.dispersion = prior.dispersion or pooled.variance
         self.credibility = np.zeros(design.width)
@@ -63,16 +63,14 @@ class Learner:
         self._heads = np.cumsum([0, *map(len, starts)])[:-1]
         self._set_state(np.concatenate([*starts, []]))
 
-    @property
-    def shared_n0(self) -> Array:
-        """Each component's n0. Plain likelihood may have switched it off."""
-        n0 = np.exp(self._state[self._heads])
-        data = self._data[[component.members[0] for component in self.components]]
-        return np.where(self.prior.ml & (n0 > 1e5 * data), np.inf, n0)
+    def shared_n0(self) -> list[Array]:
+        """Return each component's n0 for each batch. Plain likelihood may have switched it off."""
+        found = [(np.exp(own[: c.n_batches]), self._data[c.members[0]]) for c, own in self._parts()]
+        return [np.where(self.prior.ml & (n0 > 1e5 * data), np.inf, n0) for n0, data in found]
 
     def learn(self) -> bool:
         """Move to the best priors; return whether they settled."""
-        start, settled = self._state.copy(), self._climb()
+        start, settled = self._state.copy(), self.climb()
         first, core = self._state, self.newton.partition.core
         ratios = {
             head: rival_ratio(self.newton, component.term, block, self.dispersion)
@@ -84,7 +82,7 @@ class Learner:
             return settled
         start[list(ratios)] = first[list(ratios)] - np.log(list(ratios.values()))
         self._set_state(start)
-        self._climb()
+        self.climb()
         second = self._state
 
         def slope_along(share: float) -> float:
@@ -92,7 +90,7 @@ class Learner:
             return float(self._step(self._fit(1e-3))[0] @ (second - first))
 
         self._set_state(second if rise(slope_along, 0, 1) > 0 else first)
-        return self._climb()
+        return self.climb()
 
     def measure(self, staleness: float) -> None:
         """Find each coefficient's credibility at the present fit."""
@@ -138,10 +136,10 @@ class Learner:
     @cached_property
     def _first_dispersion(self) -> float:
         """For the Gaussian, what the keys leave of the variance, though their parts may overlap."""
-        keys = [component for component in self.components if isinstance(component, KeyStrength)]
+        keys = [c for c in self.components if isinstance(c, KeyStrength) and c.alone]
         if not (keys and self.family.quadratic) or self.prior.dispersion is not None:
             return self.prior.dispersion or 1.0
-        least, left = min(key.dispersion for key in keys), self.pooled.variance
+        least, left = min(key.alone or 0.0 for key in keys), self.pooled.variance
         return float(
             np.clip(left - sum(key.explained for key in keys), least / len(keys) ** 0.5, least)
         )
@@ -167,16 +165,19 @@ class Learner:
     def _parts(self) -> list[tuple[Component, Array]]:
         return list(zip(self.components, np.split(self._state, self._heads[1:]), strict=False))
 
-    def _climb(self) -> bool:
+    def climb(self, max_rounds: int = MAX_ROUNDS, staleness: float = 0.05) -> bool:
+        """Move to the nearest maximum; return whether it was reached."""
         exact, anderson, gain = self.prior.ml and self.family.quadratic, Anderson(), np.inf
         weights = np.concatenate(
-            [np.r_[1, np.full(len(s) - 1, len(s) ** -0.5)] for _, s in self._parts()]
+            [np.where(np.arange(len(s)) < c.n_batches, 1, len(s) ** -0.5) for c, s in self._parts()]
         )
-        for round_number in range(1, MAX_ROUNDS + 1):
+        n_batches = sum(component.n_batches for component in self.components)
+        for round_number in range(1, max_rounds + 1):
             # The coefficients need be no more exact than n0 is so far.
-            fit = self._fit(1e-12 if exact else float(np.clip(gain / 100, 1e-4, 1.0)))
+            nats = 1e-12 if exact else float(np.clip(gain / 100, 1e-4 * n_batches, 1.0))
+            fit = self._fit(nats, staleness)
             self.report(
-                f"round {round_number}: n0 {self.shared_n0}, dispersion {fit.dispersion:.6g}"
+                f"round {round_number}: {fit.credibility.sum():.1f} df, dispersion {fit.dispersion:.6g}"
             )
             slope, step = self._step(fit)
             if round_number == 1 and self._jump(fit, step):
@@ -185,28 +186,26 @@ class Learner:
             self._set_state(self._state + move)
             gain = max(move @ slope, step @ slope) / 2
             largest = max(np.abs(step).max(), np.abs(move).max())
-            is_flat = gain < 0.005 * len(self.components) and not self.prior.ml
+            is_flat = gain < 0.005 * n_batches and not self.prior.ml
             if largest < (1e-6 if exact else 0.02) or is_flat:
                 return True
         return False
 
     def _jump(self, fit: Measures, step: Array) -> bool:
-        jumps = [part.jump(own, fit, self._weak(part)) for part, own in self._parts()]
-        if any(jumps):
-            steps = np.split(step, self._heads[1:])
-            moves = [
-                np.r_[j, np.zeros(len(s) - 1)] if j else s
-                for j, s in zip(jumps, steps, strict=True)
-            ]
-            self._set_state(self._state + np.concatenate(moves))
-        return any(jumps)
+        jumps = np.concatenate([c.jump(own, fit, self._weak(c)) for c, own in self._parts()])
+        if jumps.any():
+            steps, moved = np.split(step, self._heads[1:]), np.split(jumps, self._heads[1:])
+            for component, own, jump in zip(self.components, steps, moved, strict=True):
+                own[component.n_batches :] *= not jump.any()
+            self._set_state(self._state + np.where(jumps, jumps, step))
+        return bool(jumps.any())
 
-    def _fit(self, nats: float) -> Measures:
+    def _fit(self, nats: float, staleness: float = 0.05) -> Measures:
         newton, pooled = self.newton, self.pooled
         if self.family.quadratic:
             newton.factorize()
         newton.minimize(nats * newton.partition.slack * self.dispersion, 1e-10 * pooled.information)
-        self.measure(staleness=0.05)
+        self.measure(staleness)
         self.update_dispersion(profile=True)
         return Measures(
             newton=newton,
@@ -221,10 +220,9 @@ class Learner:
 
     def _step(self, fit: Measures) -> tuple[Array, Array]:
         """Return the criterion's slope, and each component's own step."""
-        found = [
-            np.multiply(component.step(own, fit, self._weak(component)), np.isfinite(n0))
-            for (component, own), n0 in zip(self._parts(), self.shared_n0, strict=True)
-        ]
+        found = [np.array(c.step(own, fit, self._weak(c))) for c, own in self._parts()]
+        for values, n0 in zip(found, self.shared_n0(), strict=True):
+            values[:, : len(n0)] *= np.isfinite(n0)
         slope, step = np.hstack(found)
         return slope, step
 

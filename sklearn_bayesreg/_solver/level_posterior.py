@@ -20,6 +20,8 @@ class LevelPosterior(Posterior):
     #: Both have a last entry for unseen keys.
     means: Array
     size: Array
+    #: Each level's prior mean, if they differ from that of an unseen one.
+    level_priors: Array | None
     #: As in `Totals.importance`; None if it is one throughout.
     importance: Array | None
     log_n0_variance: float
@@ -101,7 +103,8 @@ class LevelPosterior(Posterior):
         np.divide(self.dispersion, amount, out=variance, where=amount > 1e-100)
         if self.importance is not None:
             variance *= weight + (1 - weight) * self.importance[levels]
-        squares = self.log_n0_variance * (weight[:, None] * (mean - self.prior_mean)) ** 2
+        prior_mean = self.prior_mean if self.level_priors is None else self.level_priors[levels]
+        squares = self.log_n0_variance * (weight[:, None] * (mean - prior_mean)) ** 2
         if shared:
             squares += self.mean_variance * weight[:, None] ** 2 * family.variance(self.prior_mean)
         variance += family.pearson(squares, mean) / family.free_parameters(mean.shape[1])

@@ -63,8 +63,12 @@ class Newton:
         prior_mean: Array,
         learns_mean: bool,
         flops: float,
+        start: tuple[Array, Array] | None = None,
     ) -> None:
-        """η starts at the link of `prior_mean`, and a factorisation may take these `flops`."""
+        """η starts at the link of `prior_mean`, or at the coefficients and prior mean of `start`.
+
+        A factorisation may take these `flops`.
+        """
         self.family, self.design, self.totals, self.shapes = family, design, totals, penalties
         self.prior_mean, self.learns_mean = prior_mean, learns_mean
         self.offset = family.identify(family.link(prior_mean))
@@ -81,6 +85,9 @@ class Newton:
         self.ranks = np.zeros(design.width)
         #: How far η moved in the last step, and since the Hessian was formed.
         self.steps, self._stride, self._moved = 0, 0.0, np.inf
+        if start is not None:
+            self.prior_mean, self.steps = start[1], 1
+            self._move(start[0], design.apply(start[0]) + self.offset)
 
     def precision(self) -> Array:
         """Return the diagonal of the prior's Hessian."""

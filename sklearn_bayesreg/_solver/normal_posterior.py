@@ -42,7 +42,7 @@ class NormalPosterior(Posterior):
         return self._mean(rows.apply(self.coefficients))
 
     def strength(self, rows: Design, mean: Array) -> Array:
-        variance = self._variance(rows)
+        variance = self._variance(rows) + (0.0 if rows.unknown is None else rows.unknown)
         for codes, unseen_variance in self._keys(rows):
             variance[codes < 0] += unseen_variance
         return self._strength(mean, variance)
@@ -63,6 +63,10 @@ class NormalPosterior(Posterior):
     def penalty(self, block: int) -> float:
         return float(self.penalties[block])
 
+    def link_errors(self, rows: Design) -> Array:
+        """Return the standard deviation of each row's η."""
+        return np.sqrt(self._variance(rows) * self.family.own_share(self.prior_mean))
+
     def variances(self, block: int) -> Array:
         """Return the variances of a block's coefficients."""
         at = self.slices[block]
@@ -73,6 +77,7 @@ class NormalPosterior(Posterior):
         variance = self._variance(first, second)
         for (a, unseen_variance), (b, _) in zip(self._keys(first), self._keys(second), strict=True):
             variance += np.outer((a != b) * np.add(a < 0, b < 0, dtype=float), unseen_variance)
+        variance += sum(rows.unknown for rows in (first, second) if rows.unknown is not None)
         # Each channel's variance is that of its own class against the rest.
         a, b = (self.family.channel_link(self.mean(rows)) for rows in (first, second))
         return ndtr((a - b) / np.sqrt(np.maximum(variance, 1e-300)))
@@ -84,6 +89,8 @@ class NormalPosterior(Posterior):
             new, inverse = factorize(codes[codes < 0])
             draws = np.sqrt(variance) * rng.standard_normal((len(new), *noise.shape[1:]))
             noise[codes < 0] += draws[inverse]
+        if rows.unknown is not None:
+            noise += np.sqrt(rows.unknown)[:, None] * rng.standard_normal(noise.shape)
         own_share = self.family.own_share(self._mean(eta))
         return self._mean(eta + noise.swapaxes(0, 1) * np.sqrt(own_share))
 

@@ -15,7 +15,7 @@ from ..families._regression import RegressionFamily, row_sums
 from .blocks import Columns, Design
 from .covariance import Covariance
 from .criterion import excess_noise
-from .effects import Effects
+from .effects import Effects, Start, join
 from .factorization import Factorization
 from .hessian import Hessian, Partition
 from .learning import Learner
@@ -36,40 +36,84 @@ class Fit:
     coefficient_n0: list[Array]
 
 
-def fit_effects(
-    family: RegressionFamily,
-    totals: Totals,
-    effects: Sequence[Effects],
-    prior: Prior,
-    pooled: Pooled,
-    report: Callable[[str], None],
-) -> Fit:
-    """Fit the blocks, of which the last is the intercept."""
-    design = Design([own.block for own in effects])
-    check_cells(len(totals), "rows", totals.channels)
-    check_cells(design.width, "coefficients", totals.channels)
-    flops = _FOR_ML if prior.ml and family.quadratic else _EACH_ROUND
-    start, shapes = family.interior(pooled.start), [own.penalty for own in effects]
-    newton = Newton(family, design, shapes, totals, start, pooled.fixed_mean is None, flops)
-    learner = Learner(newton, effects, prior, pooled, report)
-    _check_identified(learner)
-    converged = not learner.components or learner.learn()
-    if family.quadratic:
-        newton.factorize()
-    converged &= newton.minimize(1e-16 * pooled.information, 1e-10 * pooled.information)
-    if not learner.components:
-        learner.measure(staleness=1e-3)
-    learned_with = learner.dispersion
-    learner.update_dispersion(profile=prior.ml and bool(learner.components))
-    report(f"done after {newton.steps} Newton steps")
-    if not converged:
-        warnings.warn(
-            "The fit did not converge, so its predictions may be off. The usual cause is an n0 "
-            "near 0 on data that a term separates; try a larger n0, or n0='auto'.",
-            ConvergenceWarning,
-            stacklevel=5,
+class Problem:
+    """The blocks of a model, of which the last is the intercept, and their fit so far."""
+
+    def __init__(
+        self,
+        family: RegressionFamily,
+        totals: Totals,
+        effects: Sequence[Effects],
+        prior: Prior,
+        pooled: Pooled,
+        report: Callable[[str], None],
+        prior_mean: Array | None = None,
+    ) -> None:
+        """With the `prior_mean` of an earlier fit, the coefficients start where that ended."""
+        self.slices = Design([own.block for own in effects]).slices
+        self._heads = [[batch.members[0] for batch in own.batches] or [0] for own in effects]
+        self._learned = [own.n0 is None for own in effects]
+        check_cells(len(totals), "rows", totals.channels)
+        check_cells(self.slices[-1].stop, "coefficients", totals.channels)
+        joined, start = join(effects), None
+        if prior_mean is not None:
+            start = np.zeros((self.slices[-1].stop, totals.channels)), prior_mean
+            for own, at in zip(effects, self.slices, strict=True):
+                if own.start is not None and (earlier := own.start.coefficients) is not None:
+                    start[0][at][: len(earlier)] = earlier
+        self.newton = Newton(
+            family,
+            Design([own.block for own in joined]),
+            [own.penalty for own in joined],
+            totals,
+            family.interior(pooled.start),
+            pooled.fixed_mean is None,
+            _FOR_ML if prior.ml and family.quadratic else _EACH_ROUND,
+            start,
         )
-    return _conclude(learner, learned_with)
+        self.learner = Learner(self.newton, joined, prior, pooled, report)
+        _check_identified(self.learner)
+
+    def approach(self, n_rounds: int) -> None:
+        """Fit roughly: well enough to see what the residuals still hold."""
+        learner, newton = self.learner, self.newton
+        if learner.components:
+            learner.climb(n_rounds, staleness=0.3)
+        newton.minimize(learner.dispersion, 1e-10 * learner.pooled.information)
+        if not learner.components:
+            learner.measure(staleness=0.3)
+
+    def starts(self) -> list[Start]:
+        """Return where each block stands, for a later fit to start from."""
+        learner, shared = self.learner, np.zeros(self.slices[-1].stop)
+        for component, n0 in zip(learner.components, learner.shared_n0(), strict=True):
+            shared[component.members] = n0[component.owner]
+        return [
+            Start(shared[at][heads].tolist(), learner.n0[at], self.newton.coefficients[at])
+            for heads, at in zip(self._heads, self.slices, strict=True)
+        ]
+
+    def finish(self) -> Fit:
+        learner, newton, scale = self.learner, self.newton, self.learner.pooled.information
+        converged = not learner.components or learner.learn()
+        if newton.family.quadratic:
+            newton.factorize()
+        converged &= newton.minimize(1e-16 * scale, 1e-10 * scale)
+        if not learner.components:
+            learner.measure(staleness=1e-3)
+        learned_with = learner.dispersion
+        learner.update_dispersion(profile=learner.prior.ml and bool(learner.components))
+        learner.report(f"done after {newton.steps} Newton steps")
+        if not converged:
+            warnings.warn(
+                "The fit did not converge, so its predictions may be off. The usual cause is an n0 "
+                "near 0 on data that a term separates; try a larger n0, or n0='auto'.",
+                ConvergenceWarning,
+                stacklevel=7,
+            )
+        pairs = zip(self._learned, self.starts(), strict=True)
+        typical = [float(start.shared_n0[0] if own else start.n0[0]) for own, start in pairs]
+        return _conclude(learner, self.slices, typical, learned_with)
 
 
 def _check_identified(learner: Learner) -> None:
@@ -91,22 +135,20 @@ def _check_identified(learner: Learner) -> None:
             )
 
 
-def _conclude(learner: Learner, learned_with: float) -> Fit:
+def _conclude(
+    learner: Learner, slices: list[slice], typical: list[float], learned_with: float
+) -> Fit:
     newton, family, pooled = learner.newton, learner.family, learner.pooled
-    design, n0, dispersion = newton.design, learner.n0.copy(), learner.dispersion
-    typical = [float(n0[at.start]) for at in design.slices]
-    # Averaged over its posterior, the prior's variance 1 / n0 exceeds that at the mode.
-    loosening = np.ones(design.width)
-    for component, shared in zip(learner.components[::-1], learner.shared_n0[::-1], strict=True):
-        typical[component.term] = float(shared)
-        if np.isinf(shared):
-            n0[component.members] = np.inf
-        else:
-            loosening[component.members] = (
-                (1 + component.log_n0_variance) * learned_with / dispersion
-            )
+    n0, dispersion, loosening = learner.n0.copy(), learner.dispersion, np.ones(len(learner.n0))
+    for component, shared in zip(learner.components, learner.shared_n0(), strict=True):
+        # Averaged over its posterior, the prior's variance 1 / n0 exceeds that at the mode.
+        factor = np.where(
+            np.isinf(shared), 1, (1 + component.log_n0_variance) * learned_with / dispersion
+        )
+        loosening[component.members] = factor[component.owner]
+        n0[component.members[np.isinf(shared)[component.owner]]] = np.inf
 
-    first = [at.start for at in design.slices]
+    first = [at.start for at in slices]
     unseen_n0 = np.where(n0 > 0, newton.n0 / loosening, weak_n0(family, newton.prior_mean))[first]
     unseen_variance = dispersion / np.outer(unseen_n0, family.information(newton.prior_mean))
     fixed = [term for term in learner.keys if typical[term] == 0]
@@ -120,15 +162,15 @@ def _conclude(learner: Learner, learned_with: float) -> Fit:
         family=family,
         prior_mean=newton.prior_mean + newton.totals.origin if given_mean is None else given_mean,
         dispersion=dispersion,
-        slices=design.slices,
+        slices=slices,
         coefficients=coefficients,
         credibility=np.where(n0 > 0, learner.credibility.clip(0, 1), 1.0),
         uncertainty=_uncertainty(learner, newton.precision() / loosening[:, None]),
         unseen_variance=unseen_variance,
-        penalties=np.array([values[at].sum() for at in design.slices]),
+        penalties=np.array([values[at].sum() for at in slices]),
         free_intercept=bool(n0[-1] == 0),
     )
-    return Fit(posterior, typical, [n0[at] for at in design.slices])
+    return Fit(posterior, typical, [n0[at] for at in slices])
 
 
 def _uncertainty(

@@ -10,10 +10,10 @@ from .._typing import Array
 from ._records import Saved
 
 _NEW_IN_2: dict[str, dict[str, Any]] = {
-    "regularizer": {"column_n0": None},
+    "regularizer": {"coefficient_n0": None, "terms": ()},
     "prior": {"free_scale": False},
     "totals": {"squares": None},
-    "one_key_posterior": {"importance": None},
+    "one_key_posterior": {"importance": None, "level_priors": None},
 }
 
 
@@ -29,6 +29,14 @@ def _from_version_1(saved: Saved) -> Saved:
             "weighting", facts | {"total": total, "count": total, "quantum": None}
         )
         fields |= {"squares": total} if "class_size" in fields else {}
+    if "dispersion" in fields and saved.name.endswith("_estimator"):
+        fields |= {"terms": (), "search": "auto"}
+    if saved.name == "model":
+        fields["plan"] = Saved(
+            "plan", {"more": (), "search": False, "found_n0": None, "unnamed": {}}
+        )
+    if saved.name == "scaling":
+        fields["low"] = saved["centre"]  # only the search's models read it
     if saved.name == "row_sample":
         fields["single"] = np.minimum(saved["weight"], 1)
     if saved.name == "one_key_posterior":
@@ -46,20 +54,30 @@ def _solution(old: Saved, layout: Saved) -> Saved:
         found = posterior["parents"][at] if "parents" in posterior.fields else {}
         own = {"levels": old["levels"][at], "totals": old["by_level"][at]}
         parents = {names[parent]: codes for parent, codes in found.items()}
-        terms.append(
-            Saved("key_term", {"name": name, "columns": columns, "parents": parents} | own)
-        )
+        term = Saved("key", {"columns": name if isinstance(name, tuple) else (name,), "form": ()})
+        own |= {"term": term, "columns": columns, "values": {}, "parents": parents}
+        terms.append(Saved("key_basis", own))
     scaling, numeric = posterior.fields.get("scaling"), layout["numeric"]
     active = list(range(len(names) + (scaling is not None)))
     if len(numeric) or not names:
         zeros = np.zeros(len(numeric))
-        scaling = scaling or Saved("scaling", {"centre": zeros, "inverse_range": zeros})
-        own = {"name": "slopes", "columns": numeric, "scaling": scaling, "learned": False}
+        scaling = scaling or Saved(
+            "scaling", {"centre": zeros, "inverse_range": zeros, "low": zeros}
+        )
+        term = Saved("slopes", {"columns": (), "form": ()})
+        own = {
+            "term": term,
+            "gaps": np.zeros(0, np.intp),
+            "columns": numeric,
+            "scaling": scaling,
+            "learned": False,
+        }
         # The columns' variances were not kept; take each as uniform over its range.
-        terms.append(Saved("slopes_term", own | {"variances": zeros + 1 / 12}))
+        terms.append(Saved("slopes_basis", own | {"variances": zeros + 1 / 12}))
     if posterior.name == "several_terms_posterior":
         posterior = _normal_posterior(posterior)
-    fields = {"vocabularies": old["vocabularies"], "n0": old["n0"], "column_n0": None}
+    fields = {"vocabularies": old["vocabularies"], "n0": old["n0"], "coefficient_n0": None}
+    fields["spelled"] = {}
     fields["units"] = Saved("units", {"importance": 1.0, "precision": 1.0})
     return Saved("solution", fields | {"terms": terms, "active": active, "posterior": posterior})
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from sklearn import model_selection as splitters
 
-from .. import families
+from .. import families, terms
 from .._encoder.encodings import Encodings
 from .._encoder.estimator import ConjugateEncoder
 from .._input.dataset import Dataset
@@ -24,6 +24,7 @@ from .._input.totals import Totals
 from .._input.weights import Weighting
 from .._models.classifiers import ConjugateBernoulli, ConjugateMultinomial
 from .._models.model import Model
+from .._models.plan import Plan
 from .._models.regressors import ConjugateGaussian, ConjugatePoisson
 from .._naive_bayes.density import ConjugateDensity
 from .._naive_bayes.estimator import ConjugateNB
@@ -40,8 +41,11 @@ from .._solver.prior import Prior
 from .._solver.units import Units
 from ..regularizer import ConjugateRegularizer
 from ..terms.base import Fitted
+from ..terms.curve import CurveBasis
+from ..terms.interaction import SurfaceBasis
 from ..terms.key import KeyBasis
-from ..terms.slopes import Slopes
+from ..terms.level_size import LevelSizeBasis
+from ..terms.slopes import SlopesBasis
 from ._records import Saved
 
 FORMAT = "sklearn_bayesreg"
@@ -69,7 +73,8 @@ class Record:
     def build(self, fields: dict[str, Any]) -> Any:
         if fields.keys() != self.attributes.keys():
             raise ValueError(f"a record has the fields {[*fields]}, not {[*self.attributes]}")
-        return self.cls(**{self.attributes[field]: value for field, value in fields.items()})
+        make: Any = self.cls.of if issubclass(self.cls, terms.Term) else self.cls
+        return make(**{self.attributes[field]: value for field, value in fields.items()})
 
 
 def _pooled(stream: Stream) -> tuple[Dataset]:
@@ -81,7 +86,8 @@ def _folds(repeated: Any) -> int:
     return repeated.get_n_splits() // repeated.n_repeats
 
 
-_MODEL = "n0 prior_mean categorical_features dispersion weights verbose"
+_MODEL = "n0 prior_mean categorical_features terms search dispersion weights verbose"
+_TERM = "columns form"
 _POSTERIOR = "family prior_mean dispersion"
 _FOLDS = "n_splits shuffle random_state"
 _REPEATS = "n_splits n_repeats random_state"
@@ -105,7 +111,9 @@ RECORDS = {
     "poisson": Record(families.Poisson),
     "gaussian": Record(families.Gaussian),
     "gaussian_mean_variance": Record(families.GaussianMeanVariance),
-    "regularizer": Record(ConjugateRegularizer, "n0 mean variance free_intercept column_n0"),
+    "regularizer": Record(
+        ConjugateRegularizer, "n0 mean variance free_intercept coefficient_n0 terms"
+    ),
     "prior": Record(Prior, "n0 mean dispersion ml repulsion free_intercept free_scale"),
     # Keys and their statistics
     "layout": Record(Layout, "terms numeric exposure"),
@@ -118,15 +126,27 @@ RECORDS = {
     "stream": Record(Stream, "parts", parts=_pooled),
     # The state of the four estimators
     "model": Record(
-        Model, "family layout prior regularizer classes weighting stream solution=solved verbose"
+        Model,
+        "family layout prior regularizer classes weighting plan stream solution=solved verbose",
     ),
-    "solution": Record(Fitted, "vocabularies terms n0 active posterior column_n0 units"),
-    "key_term": Record(KeyBasis, "name columns levels totals parents"),
-    "slopes_term": Record(Slopes, "name columns scaling variances learned"),
-    "scaling": Record(Scaling, "centre inverse_range"),
+    "solution": Record(
+        Fitted, "vocabularies terms n0 active posterior coefficient_n0 units spelled"
+    ),
+    "plan": Record(Plan, "more search found_n0 unnamed"),
+    "key": Record(terms.Key, _TERM),
+    "slopes": Record(terms.Slopes, _TERM),
+    "curve": Record(terms.Curve, _TERM),
+    "interaction": Record(terms.Interaction, _TERM),
+    "level_size": Record(terms.LevelSize, _TERM),
+    "key_basis": Record(KeyBasis, "term columns levels totals values parents"),
+    "slopes_basis": Record(SlopesBasis, "term columns scaling variances gaps learned"),
+    "curve_basis": Record(CurveBasis, "term columns variance knots shapes n_coarse units"),
+    "surface_basis": Record(SurfaceBasis, "term columns variance parts knots cells units"),
+    "level_size_basis": Record(LevelSizeBasis, "term columns key"),
+    "scaling": Record(Scaling, "centre inverse_range low"),
     "one_key_posterior": Record(
         LevelPosterior,
-        f"{_POSTERIOR} n0 means size importance log_n0_variance mean_variance dispersion_variance "
+        f"{_POSTERIOR} n0 means size level_priors importance log_n0_variance mean_variance dispersion_variance "
         "unseen_strength keyed",
     ),
     "normal_posterior": Record(

@@ -60,7 +60,7 @@ class Sample:
 
 def find_level(subject: Subject, key: Any) -> int:
     """Return the code of the level with this key, which is a tuple for a joint key."""
-    solution, columns = subject.model.solution, subject.model.layout.terms[subject.term]
+    solution, columns = subject.model.solution, subject.key.columns
     parts = key if isinstance(key, tuple) else (key,)
     if len(parts) != len(columns):
         raise ValueError(f"key needs a value for each column of {subject.term!r}; got {key!r}.")
@@ -76,7 +76,7 @@ def find_level(subject: Subject, key: Any) -> int:
 
 def level_key(subject: Subject, level: int) -> tuple[Any, ...]:
     """Return a level's value in each of its term's columns."""
-    solution, columns = subject.model.solution, subject.model.layout.terms[subject.term]
+    solution, columns = subject.model.solution, subject.key.columns
     codes = subject.key.levels.components()
     return tuple(
         solution.vocabularies[at].values[code[level]]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._solver.distributions import conjugate
-from .._typing import Array, Term
+from .._typing import Array, TermName
 from ._canvas import get_axes, set_labels
 from ._docs import with_shared_entries
 from ._subject import Subject
@@ -64,7 +64,7 @@ class PriorDisplay:
     def from_estimator(
         cls,
         estimator: Any,
-        term: Term | None = None,
+        term: TermName | None = None,
         *,
         class_of_interest: Any = None,
         min_n: float = 0,

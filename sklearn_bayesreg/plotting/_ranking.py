@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.parameters import check_count
-from .._typing import Array, Term
+from .._typing import Array, TermName
 from ._canvas import AS_TYPED, as_text, get_axes, set_labels
 from ._docs import with_shared_entries
 from ._subject import Subject
@@ -70,7 +70,7 @@ class RankingDisplay:
     def from_estimator(
         cls,
         estimator: Any,
-        term: Term | None = None,
+        term: TermName | None = None,
         *,
         class_of_interest: Any = None,
         coverage: float = 0.9,

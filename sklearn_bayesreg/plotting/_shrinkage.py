@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._typing import Term
+from .._typing import TermName
 from ._canvas import get_axes, set_labels
 from ._docs import with_shared_entries
 from ._subject import Subject
@@ -64,7 +64,7 @@ class ShrinkageDisplay:
     def from_estimator(
         cls,
         estimator: Any,
-        term: Term | None = None,
+        term: TermName | None = None,
         *,
         class_of_interest: Any = None,
         ax: Any = None,

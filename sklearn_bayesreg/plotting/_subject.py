@@ -8,7 +8,7 @@ import numpy as np
 from .._models.model import Model
 from .._models.summary import choose_term
 from .._models.uncertainty import UncertaintyMixin
-from .._typing import Array, Term
+from .._typing import Array, TermName
 from ..terms.key import KeyBasis
 from ._canvas import as_text
 
@@ -17,13 +17,13 @@ from ._canvas import as_text
 class Subject:
     estimator: UncertaintyMixin
     model: Model
-    term: Term
+    term: TermName
     channel: int
     #: The class that the channel stands for; None for regressors.
     label: Any
 
     @classmethod
-    def choose(cls, estimator: Any, term: Term | None, class_of_interest: Any) -> Self:
+    def choose(cls, estimator: Any, term: TermName | None, class_of_interest: Any) -> Self:
         if not isinstance(estimator, UncertaintyMixin):
             raise TypeError(
                 "estimator must be a ConjugateBernoulli, ConjugateMultinomial, ConjugatePoisson "
@@ -31,11 +31,16 @@ class Subject:
                 "pipeline[-1], and from a search its best_estimator_."
             )
         model = estimator._fitted()
-        return cls(estimator, model, choose_term(model, term), *_channel(model, class_of_interest))
+        return cls(
+            estimator,
+            model,
+            choose_term(model, estimator._labels(), term).name,
+            *_channel(model, class_of_interest),
+        )
 
     @property
     def is_key(self) -> bool:
-        return self.term in self.model.layout.terms
+        return isinstance(self.model.solution.terms[self.position], KeyBasis)
 
     def require_key(self) -> Self:
         if not self.is_key:
@@ -49,7 +54,7 @@ class Subject:
 
     @property
     def position(self) -> int:
-        return self.model.layout.term_names.index(self.term)
+        return [term.name for term in self.model.solution.terms].index(self.term)
 
     @property
     def key(self) -> KeyBasis:

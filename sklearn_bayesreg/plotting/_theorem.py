@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._typing import Array, Term
+from .._typing import Array, TermName
 from ..regularizer import shrinkage
 from ._canvas import as_text, get_axes, set_labels
 from ._docs import with_shared_entries
@@ -78,7 +78,7 @@ class TheoremDisplay:
         X_test: Any = None,
         y_test: Any = None,
         *,
-        term: Term | None = None,
+        term: TermName | None = None,
         class_of_interest: Any = None,
         key: Any = "auto",
         sample_weight: ArrayLike | None = None,

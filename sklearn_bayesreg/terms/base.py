@@ -1,33 +1,72 @@
 """What every kind of term offers once it has seen the training data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from .._input.features import Features
 from .._input.keys import Vocabulary
-from .._input.totals import Totals
 from .._solver.blocks import Block, Design, Intercept
 from .._solver.effects import Effects
 from .._solver.posterior import Posterior
 from .._solver.units import Units
-from .._typing import Array, Term
+from .._typing import Array, TermName
+from .training import Training
 
 
-@dataclass(frozen=True)
-class Training:
-    """What a term may consult to set up its prior."""
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Term(ABC):
+    """One part of a model. Terms are immutable, and equal if their kinds and columns are.
 
-    features: Features
-    totals: Totals
-    #: The names or positions of X's columns.
-    labels: Sequence[str | int]
-    terms: Sequence["Basis"]
-    #: The effects of the model's keys, which are set up first.
-    keys: Sequence[Effects]
-    ml: bool
-    column_n0: Mapping[Any, float] | None
+    Attributes
+    ----------
+    columns : tuple of str or int
+        Names or positions in X.
+    form : tuple
+        What the search chose within the kind, so that a refit builds the same term.
+    """
+
+    columns: tuple[Any, ...]
+    form: tuple[Any, ...]
+
+    def __init__(self, *columns: str | int) -> None:
+        valid = all(isinstance(c, str | Integral) and not isinstance(c, bool) for c in columns)
+        if not valid or len(set(columns)) < len(columns):
+            raise ValueError(
+                f"{type(self).__name__} takes the names or positions of different columns of X, "
+                f"each as an argument of its own; got {columns!r}."
+            )
+        plain = tuple(str(c) if isinstance(c, str) else int(c) for c in columns)
+        vars(self).update(columns=plain, form=())
+
+    @classmethod
+    def of(cls, columns: Sequence[Any], form: Sequence[Any] = ()) -> Self:
+        """Return the term on these columns, in this form."""
+        term = cls(*columns)
+        vars(term)["form"] = tuple(form)
+        return term
+
+    @property
+    def name(self) -> TermName:
+        """What ``n0_`` and ``summary`` call the term."""
+        return self
+
+    @abstractmethod
+    def bind(self, training: Training) -> "Basis":
+        """Learn from the training rows how to turn the columns into a block."""
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is type(self) and set(other.columns) == set(self.columns)
+
+    def __hash__(self) -> int:
+        return hash((type(self).__name__, frozenset(self.columns)))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.columns))})"
 
 
 @dataclass(frozen=True)
@@ -42,18 +81,22 @@ class Fitted:
     active: list[int]
     posterior: Posterior
     #: As in `ConjugateRegularizer`.
-    column_n0: dict[Any, float] | None = None
-    #: The terms and the posterior count in these; `n0` and `column_n0` are in the user's.
+    coefficient_n0: dict[Any, Any] | None = None
+    #: The terms and the posterior count in these; `n0` and `coefficient_n0` are in the user's.
     units: Units = field(default_factory=Units)
+    #: The key columns that terms read as numbers, each with its order if it has one.
+    spelled: dict[int, Array | None] = field(default_factory=dict)
 
     def block(self, term: "Basis") -> int | None:
         """Return a term's position among the posterior's blocks."""
-        at = [own.name for own in self.terms].index(term.name)
-        return self.active.index(at) if at in self.active else None
+        return next((block for block, at in enumerate(self.active) if self.terms[at] is term), None)
 
-    def design(self, features: Features) -> Design:
-        blocks = [self.terms[at].block(features) for at in self.active]
-        return Design([*blocks, Intercept(features.n_rows)])
+    def design(self, features: Features, with_unknown: bool = True) -> Design:
+        terms = [self.terms[at] for at in self.active]
+        blocks = [*(term.block(features) for term in terms), Intercept(features.n_rows)]
+        found = [term.unknown(features, self) for term in terms] if with_unknown else []
+        variances = [variance for variance in found if variance is not None]
+        return Design(blocks, np.sum(variances, axis=0) if variances else None)
 
 
 class Report(NamedTuple):
@@ -64,30 +107,48 @@ class Report(NamedTuple):
     arguments: tuple[Array, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Basis(ABC):
     """Turns columns into a block of the model matrix, and that block's posterior into a table."""
 
-    name: Term
+    term: Term
     #: Positions in X.
     columns: Sequence[int]
+
+    @property
+    def name(self) -> TermName:
+        return self.term.name
 
     @property
     @abstractmethod
     def width(self) -> int:
         """The number of coefficients."""
 
+    @property
+    def varies(self) -> bool:
+        """Whether the training rows give it anything to fit."""
+        return self.width > 0
+
+    @property
+    def numbers_read(self) -> Sequence[int]:
+        """The columns that it reads as numbers, even if they are held as keys."""
+        return ()
+
     @abstractmethod
     def block(self, features: Features) -> Block:
         """Return the term's part of the model matrix for these rows."""
 
     @abstractmethod
-    def effects(self, training: Training, n0: float | None) -> Effects:
+    def effects(self, training: Training, n0: float | None, others: Sequence["Basis"]) -> Effects:
         """Return the training block with its prior. An n0 of None is to be learned."""
 
-    @abstractmethod
+    def unknown(self, features: Features, fitted: Fitted) -> Array | None:
+        """Return each row's variance in η where it lies outside what training saw, if any does."""
+        return None
+
     def explained(self, fitted: Fitted) -> Array:
         """Return the variance of η over the training rows that each of `columns` accounts for."""
+        return np.zeros(len(self.columns))
 
     @abstractmethod
     def report(self, fitted: Fitted, labels: Array) -> Report:

@@ -7,42 +7,83 @@ from typing import Self
 
 import numpy as np
 
-from .._input.dataset import Dataset
 from .._input.features import Features
 from .._input.keys import sort_order
 from .._input.levels import Levels
 from .._input.totals import Totals
 from .._solver.blocks import Design, Grouped, Intercept
 from .._solver.distributions import conjugate
-from .._solver.effects import Effects
-from .._solver.penalties import Conjugate
-from .._typing import Array, Term
-from .base import Basis, Fitted, Report, Training
+from .._solver.effects import Batch, Effects
+from .._solver.penalties import Conjugate, Normal
+from .._typing import Array, TermName
+from .base import Basis, Fitted, Report, Term
+from .training import Training
+
+#: Forms of a key. The first makes levels of a numeric column's values, and keeps its slope. The
+#: second gives a multinomial's classes the same spread on the link scale.
+OWN_VALUES, EQUAL_SPREAD = "own values", "equal spread"
 
 
-@dataclass(frozen=True)
+class Key(Term):
+    """An effect for each value of a column, or for each combination of several.
+
+    The columns become keys, as in ``categorical_features``, and the others stay as they are.
+
+    Parameters
+    ----------
+    *columns : str or int
+        Names or positions in X.
+    """
+
+    def __init__(self, column: str | int, *columns: str | int) -> None:
+        super().__init__(column, *columns)
+
+    @property
+    def name(self) -> TermName:
+        return self.columns if len(self.columns) > 1 else self.columns[0]
+
+    def bind(self, training: Training) -> "KeyBasis":
+        return KeyBasis.learn(self, training)
+
+
+@dataclass(frozen=True, eq=False)
 class KeyBasis(Basis):
     levels: Levels
     #: The training data of each level.
     totals: Totals
+    #: The sorted values of any numeric column, with NaN last if it had gaps.
+    values: dict[int, Array]
     #: The keys that this one is nested in, with each level's level there.
-    parents: dict[Term, Array] = field(default_factory=dict)
+    parents: dict[TermName, Array] = field(default_factory=dict)
 
     @classmethod
-    def learn(cls, name: Term, columns: Sequence[int], dataset: Dataset) -> tuple[Self, Array]:
-        """Return the term, and each training row's level."""
-        levels, codes = dataset.levels(columns)
+    def learn(cls, term: Term, training: Training) -> Self:
+        dataset, columns, values, codes = training.dataset, training.positions(term.columns), {}, []
+        for at in columns:
+            if at not in dataset.codes:
+                own = training.distinct(at)
+                values[at] = np.r_[own.values, [np.nan] * bool(own.codes.max() == len(own.values))]
+            codes.append(own.codes if at in values else dataset.codes[at])
+        widths = [len(values[at] if at in values else dataset.vocabularies[at]) for at in columns]
+        levels, level = Levels.learn(codes, widths)
         is_pooled = dataset.numeric is None and len(dataset.codes) == 1
-        totals = dataset.totals if is_pooled else dataset.totals.group(codes, len(levels))
-        return cls(name, columns, levels, totals), codes
+        totals = dataset.totals if is_pooled else dataset.totals.group(level, len(levels))
+        training.memo["level", term.name] = level
+        return cls(term, columns, levels, totals, values)
 
     def block(self, features: Features) -> Grouped:
-        codes = self.levels.find([features.codes[at] for at in self.columns], features.numbered)
-        return Grouped(codes, len(self.levels))
+        codes = [
+            _find(self.values[at], features.number(at)) if at in self.values else features.codes[at]
+            for at in self.columns
+        ]
+        return Grouped(self.levels.find(codes, features.numbered), self.width)
 
-    def effects(self, training: Training, n0: float | None) -> Effects:
-        block = self.block(training.features)
-        keys = [term for term in training.terms if isinstance(term, KeyBasis)]
+    def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
+        block = Grouped(training.memo["level", self.name], self.width)
+        if not self.is_conjugate:
+            batch = Batch(np.arange(self.width), self.totals.size.mean())
+            return Effects(block, Normal, n0, [batch])
+        keys = [term for term in others if isinstance(term, KeyBasis)]
         has_children = any(self.name in key.parents and key.width > self.width for key in keys)
         return Effects(block, Conjugate, n0, levels=self.totals, has_children=has_children)
 
@@ -55,17 +96,20 @@ class KeyBasis(Basis):
         return np.full(len(self.columns), variance / len(self.columns))
 
     def report(self, fitted: Fitted, labels: Array) -> Report:
-        keys = [fitted.vocabularies[position].values for position in self.columns]
+        keys = [
+            self.values[at] if at in self.values else fitted.vocabularies[at].values
+            for at in self.columns
+        ]
         pairs = list(zip(keys, self.levels.components(), strict=True))
         order = np.lexsort([np.argsort(sort_order(values))[code] for values, code in pairs[::-1]])
         parts = [values[code[order]] for values, code in pairs]
         if len(parts) == 1:
-            columns = {"key": _frame_ready(parts[0])}
+            columns = {"key": frame_ready(parts[0])}
         else:
             joined = [" / ".join(map(str, key)) for key in zip(*parts, strict=True)]
             columns = {"key": np.array(joined, dtype=object)}
             for position, part in zip(self.columns, parts, strict=True):
-                columns[f"key_{labels[position]}"] = _frame_ready(part)
+                columns[f"key_{labels[position]}"] = frame_ready(part)
         totals, posterior, block = self.totals.take(order), fitted.posterior, fitted.block(self)
         rows, shares = self._level_rows(fitted, order)
         mean = posterior.mean(rows)
@@ -97,11 +141,23 @@ class KeyBasis(Basis):
         return Design([*blocks, Intercept(len(order))]), np.concatenate([*shares, [0.0]])
 
     @property
+    def is_conjugate(self) -> bool:
+        return EQUAL_SPREAD not in self.term.form
+
+    @property
     def width(self) -> int:
         return len(self.levels)
 
 
-def _frame_ready(keys: Array) -> Array:
+def _find(values: Array, numbers: Array) -> Array:
+    """Return each number's position among sorted values, and -1, -2, ... for the others."""
+    codes = np.minimum(values.searchsorted(numbers), len(values) - 1)
+    unseen = (values[codes] != numbers) & ~(np.isnan(numbers) & np.isnan(values[-1]))
+    codes[unseen] = -1 - np.unique(numbers[unseen], return_inverse=True)[1]
+    return codes
+
+
+def frame_ready(keys: Array) -> Array:
     """Give keys one type that every frame library reads; a mix of types is shown as text."""
     types = set(map(type, keys)) if keys.dtype == object else {str}
     present = types - {type(None)}

@@ -1,52 +1,112 @@
 """The slopes of all the numeric columns, each measured over its range."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
 
 from .._input.features import Features
-from .._input.scaling import Scaling
+from .._input.layout import SLOPES
+from .._input.scaling import Scaling, survey
 from .._solver.blocks import Columns, Grouped
 from .._solver.criterion import replication
 from .._solver.effects import Batch, Effects
 from .._solver.normal_posterior import NormalPosterior
 from .._solver.penalties import Mirrored, Normal
-from .._typing import Array
-from .base import Basis, Fitted, Report, Training
+from .._typing import Array, Matrix
+from .base import Basis, Fitted, Report, Term
+from .key import KeyBasis
+from .training import Training
+
+#: The form of slopes that stay level from one span beyond their columns' ranges.
+BOUNDED = "bounded"
 
 
-@dataclass(frozen=True)
-class Slopes(Basis):
-    """A given n0 is conjugate. A learned prior is normal, with a strength for each column."""
+class Slopes(Term):
+    """The slopes of all the numeric columns, which need no naming. Its name is ``"slopes"``."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    @property
+    def name(self) -> str:
+        return SLOPES
+
+    def bind(self, training: Training) -> "SlopesBasis":
+        X, totals, none = training.dataset.numeric, training.dataset.totals, np.zeros(0)
+        if X is None:
+            return SlopesBasis(self, (), Scaling(none, none, none), none, none.astype(np.intp))
+        gaps, fill = _columns_with_gaps(X), np.zeros(X.shape[1])
+        for slot in gaps:
+            if (present := ~np.isnan(X[:, slot])).any():
+                fill[slot] = np.average(X[present, slot], weights=totals.size[present])
+        scaling = Scaling.learn(_filled(X, fill, gaps, gaps), totals.rows, totals.size)
+        basis = SlopesBasis(self, training.layout.numeric, scaling, none, gaps)
+        training.memo[SLOPES] = block = basis.block(training.features)
+        return replace(basis, variances=block.column_squares(totals.size) / totals.size.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class SlopesBasis(Basis):
+    """A given n0 is conjugate. A learned prior is normal, with a strength for each column.
+
+    After the columns comes an indicator of missing for each that had gaps in training.
+    """
 
     scaling: Scaling
     #: Of each scaled column, over the training rows.
     variances: Array
+    #: The positions among the columns of those with indicators.
+    gaps: Array
     #: Whether the data chose how far each slope is shrunk.
     learned: bool = False
 
     @property
     def width(self) -> int:
-        return len(self.columns)
+        return len(self.scaling.centre)
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.scaling.inverse_range.any())
+
+    def names(self, labels: Any) -> list[Any]:
+        own = [labels[at] for at in self.columns]
+        return own + [f"{own[slot]} is missing" for slot in self.gaps]
 
     def block(self, features: Features) -> Columns:
-        return Columns(features.numeric, self.scaling.centre, self.scaling.inverse_range)
+        X, scaling = features.numeric, self.scaling
+        X = _filled(X, scaling.centre, _columns_with_gaps(X), self.gaps)
+        if BOUNDED in self.term.form and not sparse.issparse(X):
+            span = 1 / np.where(scaling.inverse_range > 0, scaling.inverse_range, 1e-300)
+            low, high = scaling.low - span, scaling.low + 2 * span
+            least, greatest, _ = survey(X, np.zeros(len(X)))
+            X = X.clip(low, high) if (least < low).any() or (greatest > high).any() else X
+        return Columns(X, scaling.centre, scaling.inverse_range)
 
-    def effects(self, training: Training, n0: float | None) -> Effects:
-        block, labels = self.block(training.features), training.labels
+    def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
+        block, size = training.memo[SLOPES], training.dataset.totals.size.sum()
         if n0 is None:
-            batches, size = _batches(block, self.variances, training), training.totals.size.sum()
+            keys = [term for term in others if isinstance(term, KeyBasis) and not term.values]
+            batches = _batches(block, self.variances, keys, training)
             contested = batches[-1].size < size
             if training.ml:  # one normal prior for all
                 members = np.sort(np.concatenate([batch.members for batch in batches]))
                 batches = [Batch(members, size, batches[0].unit)]
             return Effects(block, Normal, None, batches, contested=contested)
-        names = [labels[at] for at in self.columns]
-        if training.column_n0 is None:
+        names, own = self.names(training.labels), training.coefficient_n0
+        if not own or own.keys().isdisjoint(names):
             return Effects(block, Mirrored, n0, labels=names)
-        strengths = np.array([training.column_n0.get(name, n0) for name in names])
-        return Effects(block, Normal, strengths, labels=names)
+        return Effects(block, Normal, np.array([own.get(name, n0) for name in names]), labels=names)
+
+    def unknown(self, features: Features, fitted: Fitted) -> Array | None:
+        """A gap where training had none may hide any of the column's effects."""
+        new = _columns_with_gaps(features.numeric)
+        if not len(new) or not len(new := np.setdiff1d(new, self.gaps)):
+            return None
+        effects = fitted.posterior.effects(cast(int, fitted.block(self)))
+        return np.isnan(features.numeric[:, new]) @ (effects[new] ** 2 * self.variances[new, None])
 
     def slopes(self, fitted: Fitted) -> Array:
         """Return the slopes in the user's units, with a column a channel."""
@@ -56,8 +116,9 @@ class Slopes(Basis):
 
     def explained(self, fitted: Fitted) -> Array:
         if (block := fitted.block(self)) is None:
-            return np.zeros(self.width)
-        return np.square(fitted.posterior.effects(block)).sum(1) * self.variances
+            return super().explained(fitted)
+        variances = np.square(fitted.posterior.effects(block)).sum(1) * self.variances
+        return np.bincount(np.r_[: len(self.columns), self.gaps], variances)
 
     def report(self, fitted: Fitted, labels: Array) -> Report:
         slopes, posterior, block = self.slopes(fitted), fitted.posterior, fitted.block(self)
@@ -72,7 +133,9 @@ class Slopes(Basis):
             credibility = np.where(weight < 1, 1 - weight, 1.0)[:, None]
             variances = variances / credibility + (slopes * (1 / credibility - 1)) ** 2
         columns = {
-            "key": labels[list(self.columns)],
+            "key": np.array([*map(str, self.names(labels))], object)
+            if len(self.gaps)
+            else labels[list(self.columns)],
             "estimate": slopes,
             "std_error": np.sqrt(variances),
             "prior_weight": weight,
@@ -80,18 +143,39 @@ class Slopes(Basis):
         return Report(columns, stats.norm, (slopes, np.maximum(columns["std_error"], 1e-300)))
 
 
-def _batches(block: Columns, variances: Array, training: Training) -> list[Batch]:
+def _columns_with_gaps(X: Matrix) -> Array:
+    if sparse.issparse(X):
+        return np.zeros(0, dtype=np.intp)
+    return np.flatnonzero(np.isnan(np.ones(len(X)) @ X))
+
+
+def _filled(X: Matrix, fill: Array, gaps: Array, indicated: Array) -> Matrix:
+    """Return X with its gaps filled, and then the indicators."""
+    if not len(gaps) and not len(indicated):
+        return X
+    if sparse.issparse(X):
+        return sparse.hstack([X, sparse.csr_array((X.shape[0], len(indicated)))], format="csr")
+    result = np.empty((len(X), X.shape[1] + len(indicated)), order="F")
+    result[:, : X.shape[1]], result[:, X.shape[1] :] = X, np.isnan(X[:, indicated])
+    for slot in gaps:
+        result[np.isnan(X[:, slot]), slot] = fill[slot]
+    return result
+
+
+def _batches(
+    block: Columns, variances: Array, keys: list[KeyBasis], training: Training
+) -> list[Batch]:
     """Columns that describe a key's levels borrow strength from each other, and not from the rest.
 
     They have as many observations as the key has levels, so the rest would shrink them to nothing.
     """
-    size, varies = training.totals.size, block.scale > 0
+    size, varies = training.dataset.totals.size, block.scale > 0
     squares = variances * size.sum()
     # Within its range a column's variance is at most a quarter; outliers must not count for more.
     units = np.minimum(variances, 0.25)
     sizes = np.full(block.width, size.sum())
-    for key in training.keys:
-        worth = key.block.width * size.sum() / training.totals.rows.sum()
+    for key in keys:
+        worth = key.width * size.sum() / training.dataset.totals.rows.sum()
         described = _describes_levels(block, squares, key, training)
         sizes[described] = np.minimum(sizes[described], worth)
     batches = []
@@ -101,14 +185,12 @@ def _batches(block: Columns, variances: Array, training: Training) -> list[Batch
     return batches
 
 
-def _describes_levels(block: Columns, squares: Array, key: Effects, training: Training) -> Array:
+def _describes_levels(block: Columns, squares: Array, key: KeyBasis, training: Training) -> Array:
     """Return which columns vary more between the key's levels than within them."""
-    levels, size = key.levels, training.totals.size
-    assert levels is not None
-    assert isinstance(key.block, Grouped)
+    levels, size = key.totals, training.dataset.totals.size
     if not replication(levels):
         return np.zeros(block.width, dtype=bool)
-    sums = key.block.indicators(size).T @ block.X
+    sums = Grouped(training.memo["level", key.name], key.width).indicators(size).T @ block.X
     between = (1 / levels.size) @ sums**2 + block.centre * (
         size.sum() * block.centre - 2 * sums.sum(0)
     )

@@ -1,0 +1,113 @@
+"""Columns that stand for numbers without being held as numbers: dates, text and ranks."""
+
+import datetime as dt
+import re
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+from .columns import Column, as_floats, distinct_values, is_missing, plain_array, quoted
+from .keys import Vocabulary
+
+_PLAIN = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?\s*", re.ASCII)
+_ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d([T ].+)?\s*", re.ASCII)
+_GROUPED = r"\d{1,3}([,. '\u00a0]\d{3})+([.,]\d+)?|\d+,\d+"
+_AMOUNT = re.compile(rf"\s*-?({_GROUPED}|[$€£¥₹] ?-?[\d.,]+|[\d., ]*\d ?[$€£¥₹])\s*")
+_TIMES = dt.date, dt.timedelta, np.datetime64, np.timedelta64
+#: Text is judged by this many of its rows, so that a million IDs are not all parsed.
+_SAMPLE = 200
+
+
+def as_numbers(column: Column, name: str, advice: str = "") -> Array:
+    """Like `as_floats`, but a duration is a number of days, and a date is the days since 1970."""
+    array = plain_array(column)
+    if array is not None and array.dtype.kind in "Mm":
+        return _days(array)
+    if (array is None or array.dtype == object) and holds_times(column):
+        return spelled_numbers(column, name)
+    return as_floats(column, name, advice)
+
+
+def holds_times(column: Column) -> bool:
+    """Return whether every value present is a date or a duration."""
+    if getattr(column.dtype, "kind", "O") not in "MmO" or str(column.dtype)[:3].lower() in (
+        "cat",
+        "str",
+    ):
+        return False
+    for some in getattr(column, "iloc", column)[:8], column:  # the first few usually settle it
+        values = some if isinstance(some, np.ndarray) else distinct_values(some)[0]
+        present = [value for value in values if not is_missing(value)]
+        if not all(isinstance(value, _TIMES) for value in present):
+            return False
+    return bool(present)
+
+
+def spelled_numbers(column: Column, name: str, order: Array | None = None) -> Array:
+    """Return `numbers_of_keys` for each row."""
+    vocabulary, codes = Vocabulary.learn(column, name)
+    return numbers_of_keys(vocabulary.values, order).take(codes)
+
+
+def numbers_of_keys(keys: Array, order: Array | None = None) -> Array:
+    """Return each key's rank in an `order`, or else the number that it spells; NaN for neither."""
+    if order is not None:
+        ranks = Vocabulary(order).positions(keys)
+        return np.where(ranks < 0, np.nan, ranks)
+    return keys.astype(float) if keys.dtype != object else np.array([*map(_number, keys)], float)
+
+
+def spells_numbers(keys: Array, rows: Array, name: str) -> bool:
+    """Return whether these keys, with these many rows each, are mostly numbers or dates as text."""
+    sample = keys
+    if len(keys) > _SAMPLE:
+        sample = keys[
+            np.cumsum(rows).searchsorted((np.arange(_SAMPLE) + 0.5) / _SAMPLE * rows.sum())
+        ]
+        rows = np.ones(_SAMPLE)
+    rows = rows * [key is not None for key in sample]
+    text = [key if isinstance(key, str) else "" for key in sample]
+    parsed = ~np.isnan([*map(_number, text)])
+    amounts = ~parsed & [_AMOUNT.fullmatch(key) is not None for key in text]
+    if rows @ (parsed | amounts) > rows.sum() / 2 and rows @ amounts > rows.sum() / 20:
+        raise ValueError(
+            f"{name} is text that looks like formatted amounts, such as "
+            f"{quoted(text[amounts.argmax()])}, which could be read in more than one way. Convert "
+            "it to numbers or, if it is a key, name it in categorical_features or as a Key term."
+        )
+    # Text that is all digits was made text on purpose.
+    return rows @ parsed > rows.sum() / 2 and not all(k is None or str(k).isdigit() for k in keys)
+
+
+def category_order(column: Column) -> Array | None:
+    """Return the categories of an ordered pandas categorical, as keys."""
+    if not getattr(column.dtype, "ordered", False):
+        return None
+    vocabulary, codes = Vocabulary.learn(np.asarray(column.dtype.categories, object), "A category")
+    return vocabulary.values.take(codes)
+
+
+def _number(key: Any) -> float:
+    if isinstance(key, str):
+        if _PLAIN.fullmatch(key):
+            return float(key)
+        if not _ISO_DATE.fullmatch(key):
+            return np.nan
+        try:
+            key = dt.datetime.fromisoformat(key.strip())
+        except ValueError:
+            return np.nan
+        key = key.astimezone(dt.UTC).replace(tzinfo=None) if key.tzinfo else key
+    if isinstance(key, dt.date | np.datetime64):
+        return float(_days(np.array(np.datetime64(key))))
+    if isinstance(key, dt.timedelta | np.timedelta64):
+        return float(_days(np.array(np.timedelta64(key))))
+    return float(key) if isinstance(key, Real | Decimal) else np.nan
+
+
+def _days(times: Array) -> Array:
+    spans = times - np.datetime64(0, "s") if times.dtype.kind == "M" else times
+    return spans / np.timedelta64(1, "D")

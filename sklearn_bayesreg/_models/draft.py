@@ -1,0 +1,225 @@
+"""A model while it is being fitted: its terms, and where the solver stands."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from .._input.levels import find_parents
+from .._solver.blocks import Intercept
+from .._solver.closed_form import fit_levels
+from .._solver.effects import Batch, Effects, Start
+from .._solver.level_posterior import LevelPosterior
+from .._solver.penalties import Conjugate, Normal
+from .._solver.prior import Pooled, Prior, weak_n0
+from .._solver.several_terms import Problem
+from .._typing import Array
+from ..families._regression import RegressionFamily
+from ..terms import LevelSize, Term
+from ..terms.base import Basis, Fitted
+from ..terms.key import KeyBasis
+from ..terms.level_size import LevelSizeBasis
+from ..terms.slopes import SlopesBasis
+from ..terms.smooth import SmoothBasis
+from ..terms.training import Training
+
+
+class Draft:
+    def __init__(
+        self,
+        family: RegressionFamily,
+        training: Training,
+        prior: Prior,
+        report: Callable[[str], None],
+    ) -> None:
+        self.family, self.training, self.prior, self.report = family, training, prior, report
+        self.bases: dict[Term, Basis] = {}
+        #: Each term's n0, or None where it is learned.
+        self.n0: dict[Term, float | None] = {}
+        #: Where each term's next fit starts, and under None the intercept's.
+        self.starts: dict[Term | None, Start] = {}
+        self._effects: dict[Term, Effects] = {}
+        self._prior_mean: Array | None = None
+        self._solver: Problem | LevelPosterior | None = None
+
+    def add(self, terms: Iterable[Term], n0: Iterable[float | None]) -> None:
+        """Add terms, or give known ones another form."""
+        self._remember()
+        for term, strength in zip(terms, n0, strict=True):
+            self.bases[term] = basis = term.bind(self.training)
+            self.n0[term] = 0.0 if isinstance(term, LevelSize) else self.n0.get(term, strength)
+            self._effects.pop(term, None)
+            if isinstance(basis, KeyBasis):
+                self._find_parents(basis)
+
+    @property
+    def active(self) -> list[Basis]:
+        """The terms to fit, in the solver's order. One that is switched off must not sway the rest."""
+        varied = [term for term, basis in self.bases.items() if basis.varies]
+        chosen = [self.bases[term] for term in varied if self.n0[term] != np.inf]
+        chosen = chosen or [self.bases[term] for term in varied[:1]]
+        return sorted(
+            chosen, key=lambda b: (not isinstance(b, KeyBasis), isinstance(b, SmoothBasis))
+        )
+
+    @property
+    def solver(self) -> Problem | LevelPosterior:
+        if self._solver is None:
+            self._solver = self._closed_form() or self._problem()
+        return self._solver
+
+    def approach(self, n_rounds: int) -> tuple[Array, Array, dict[Basis, Array], dict[int, float]]:
+        """Fit roughly. Return the rows' means, the prior mean, its weights, and columns' importances."""
+        solver, active, totals = self.solver, self.active, self.training.dataset.totals
+        if isinstance(solver, LevelPosterior):
+            keys = [basis for basis in active if isinstance(basis, KeyBasis)]
+            levels = (
+                self.training.memo["level", keys[0].name]
+                if keys
+                else np.zeros(len(totals), np.intp)
+            )
+            weights: dict[Basis, Array] = {key: solver.prior_weights(0) for key in keys}
+            return solver.means[levels] - totals.origin, solver.prior_mean, weights, {}
+        solver.approach(n_rounds)
+        newton, weights, importances = (
+            solver.newton,
+            {},
+            dict.fromkeys(self.training.layout.numeric, 0.0),
+        )
+        for basis, at in zip(active, solver.slices, strict=False):
+            credibility = solver.learner.credibility[at]
+            weights[basis] = 1 - credibility.clip(0, 1)
+            if isinstance(basis, SlopesBasis):
+                variances = np.square(newton.coefficients[at]).sum(1) * basis.variances
+                found = zip(basis.columns, variances, strict=False)
+            else:
+                variance = self._variance(basis, newton.coefficients[at]).sum()
+                found = zip(basis.columns, np.full(len(basis.columns), variance), strict=True)
+            for column, variance in found:
+                importances[column] = importances.get(column, 0.0) + variance
+        return newton.point.mean, newton.prior_mean, weights, importances
+
+    def finish(self) -> Fitted:
+        solver, active, bases, own = self.solver, self.active, dict(self.bases), {}
+        if isinstance(solver, LevelPosterior):
+            active = [basis for basis in active if isinstance(basis, KeyBasis)]
+            posterior: Any = solver
+            learned = {active[0].term if active else next(iter(bases)): solver.n0}
+        else:
+            fit = solver.finish()
+            posterior, learned = (
+                fit.posterior,
+                dict(zip((b.term for b in active), fit.n0, strict=False)),
+            )
+            for block, (basis, n0) in enumerate(zip(active, fit.coefficient_n0, strict=False)):
+                term, is_learned = basis.term, self.n0[basis.term] is None
+                if isinstance(basis, SlopesBasis) and self._effects[term].penalty is Normal:
+                    own |= dict(zip(basis.names(self.training.labels), n0.tolist(), strict=True))
+                    own |= {None: fit.n0[-1]} if 0 < fit.n0[-1] < np.inf else {}
+                    bases[term] = replace(basis, learned=is_learned)
+                elif isinstance(basis, SmoothBasis):
+                    own[term] = tuple(n0.tolist())
+                    bases[term] = replace(
+                        basis, variance=self._variance(basis, posterior.effects(block))
+                    )
+        # A term with nothing to learn from reports a weak n0.
+        weak, order = weak_n0(self.family, posterior.prior_mean), list(bases)
+        n0 = [
+            learned.get(term, weak) if given is None else given for term, given in self.n0.items()
+        ]
+        positions = [order.index(basis.term) for basis in active]
+        numbers = {at for basis in bases.values() for at in basis.numbers_read}
+        spelled = {
+            at: self.training.orders.get(at)
+            for at in sorted(numbers & self.training.dataset.codes.keys())
+        }
+        vocabularies = self.training.dataset.vocabularies
+        return Fitted(
+            vocabularies,
+            list(bases.values()),
+            n0,
+            positions,
+            posterior,
+            own or None,
+            spelled=spelled,
+        )
+
+    def _remember(self) -> None:
+        """Keep where the solver stands, for the next one."""
+        solver, self._solver = self._solver, None
+        if isinstance(solver, Problem):
+            names = [*(basis.term for basis in self.active), None]
+            self.starts |= dict(zip(names, solver.starts(), strict=True))
+            self._prior_mean = solver.newton.prior_mean
+
+    def _variance(self, basis: Basis, coefficients: Array) -> Array:
+        size, effects = (
+            self.training.dataset.totals.size,
+            self._effects[basis.term].block.apply(coefficients),
+        )
+        effects -= np.einsum("i,ik->k", size, effects) / size.sum()
+        return np.einsum("i,ik,ik->k", size, effects, effects) / size.sum()
+
+    def _find_parents(self, key: KeyBasis) -> None:
+        memo = self.training.memo
+        for other in self.bases.values():
+            if isinstance(other, KeyBasis) and other is not key:
+                pair = key, other
+                found = find_parents(
+                    [memo["level", own.name] for own in pair], [own.width for own in pair]
+                )
+                for own, parents in zip(pair, found, strict=True):
+                    own.parents.update({pair[at].name: codes for at, codes in parents.items()})
+
+    def _closed_form(self) -> LevelPosterior | None:
+        """One conjugate key, with any trend in its levels' sizes. With no key the rows are one level."""
+        key, *others = self.active or [None]
+        totals, prior, covariate = self.training.dataset.totals, self.prior, None
+        if key is None:
+            levels, n0 = (
+                totals.group(np.zeros(len(totals), np.intp), 1),
+                next(iter(self.n0.values())),
+            )
+        elif isinstance(key, KeyBasis) and key.is_conjugate:
+            levels, n0 = key.totals, self.n0[key.term]
+            if len(others) == 1 and others[0].term == LevelSize(*key.term.columns):
+                covariate, prior = (
+                    cast(LevelSizeBasis, others[0]).covariate,
+                    replace(prior, mean=None),
+                )
+            elif others:
+                return None
+        else:
+            return None
+        posterior = fit_levels(self.family, levels, replace(prior, n0=(n0,)), covariate)
+        return replace(posterior, keyed=key is not None)
+
+    def _problem(self) -> Problem:
+        active, totals = self.active, self.training.dataset.totals
+        for basis in active:
+            if basis.term not in self._effects:
+                self._effects[basis.term] = basis.effects(
+                    self.training, self.n0[basis.term], active
+                )
+        one_group = all(isinstance(basis, KeyBasis) and basis.width == 1 for basis in active)
+        pooled = Pooled(self.family, totals, self.prior, one_group)
+        effects = {basis.term: self._effects[basis.term] for basis in active} | {
+            None: self._intercept(pooled)
+        }
+        started = [replace(own, start=self.starts.get(term)) for term, own in effects.items()]
+        return Problem(
+            self.family, totals, started, self.prior, pooled, self.report, self._prior_mean
+        )
+
+    def _intercept(self, pooled: Pooled) -> Effects:
+        """A given mean fixes the intercept; with no key, it is the prior of the rows' one level."""
+        block = Intercept(len(self.training.dataset.totals))
+        if pooled.fixed_mean is None or (self.prior.free_intercept and pooled.has_every_outcome):
+            return Effects(block, Normal, 0.0)
+        if self.training.layout.terms:
+            return Effects(block, Normal, np.inf)
+        n0 = next(iter(self.n0.values()))  # the slopes'
+        if n0 is not None and self.training.coefficient_n0:
+            n0 = self.training.coefficient_n0.get(None, n0)
+        return Effects(block, Conjugate, n0, [Batch(np.zeros(1, dtype=np.intp))])

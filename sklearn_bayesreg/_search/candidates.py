@@ -1,0 +1,163 @@
+"""Terms worth a closer look, scored quickly from histograms of the residuals."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+from ..terms import Curve, Interaction, Key, Term
+from ..terms.interaction import LEVELS
+from ..terms.key import OWN_VALUES
+from ..terms.training import Training
+from .evidence import Residuals
+from .views import N_BINS, View, joint
+
+_CURVE_CELLS = (2, 3, 5, 9, 17, 33)
+_PAIR_CELLS = eval(os.environ.get("PC", "(2, 4, 9, 17)"))
+#: Columns of up to this many values are also paired value by value.
+_FEW_VALUES = 60
+
+
+@dataclass(frozen=True)
+class Candidate:
+    term: Term
+    #: A first score, which the search then verifies on the `cells`.
+    gain: float
+    cells: Callable[[], tuple[Array, int]]
+    #: The log of how many forms the score is the best of.
+    choices: float = 0.0
+
+
+def curves(
+    training: Training, numbers: Sequence[View], residuals: Residuals
+) -> Iterator[Candidate]:
+    # A numeric column has its line already, and one that is held as a key does not.
+    numbers = [v for v in numbers if len(v.knots) > 2 or v.at in training.dataset.codes]  # type: ignore[arg-type]
+    if not numbers:
+        return
+    histograms = np.array([residuals.sums(view.codes, N_BINS) for view in numbers])
+    gains = []
+    for resolution in _CURVE_CELLS:
+        merged = histograms @ _merging(numbers, resolution)[:, None]
+        gains.append(residuals.gain(*merged.transpose(1, 2, 0, 3)))
+    for view, own in zip(numbers, np.transpose(gains), strict=True):
+        cells = partial(view.cells, _CURVE_CELLS[own.argmax()])
+        yield Candidate(Curve(training.labels[view.at]), own.max(), cells, np.log(2))
+
+
+def own_values(
+    training: Training, numbers: Sequence[View], residuals: Residuals
+) -> Iterator[Candidate]:
+    """How an unnamed ID, a postcode or an hour gets its effects."""
+    for view in numbers:
+        own = training.distinct(view.at)
+        if view.at not in training.dataset.codes and 3 < len(own.values) < 0.9 * own.rows.sum():
+            cells = own.codes, len(own.values) + 1
+            term = Key.of([training.labels[view.at]], [OWN_VALUES])
+            yield Candidate(
+                term, float(residuals.gain(*residuals.sums(*cells))), partial(tuple, cells)
+            )
+
+
+def pairs(training: Training, views: Sequence[View], residuals: Residuals) -> Iterator[Candidate]:
+    """Yield each pair's best form as a grid, as a cut of both, and value by value."""
+    every = [(a, b) for a, b in combinations(views, 2) if a.at != b.at]
+    if small := [(a, b) for a, b in every if a.is_small and b.is_small]:
+        yield from _small_pairs(training, small, residuals)
+    for a, b in every:
+        if not (a.is_small and b.is_small):
+            counts = _PAIR_CELLS[:1] if a.knots is None and b.knots is None else _PAIR_CELLS[:3]
+            found = [_grid(training, a, b, count, 0.0) for count in counts]
+            gains = [float(residuals.gain(*residuals.sums(*own.cells()))) for own in found]
+            yield _grid(training, a, b, counts[int(np.argmax(gains))], max(gains))
+    by_value = {}
+    for view in views:
+        if view.knots is None:
+            by_value[view.at] = view.codes, view.width
+        elif 4 < len((own := training.distinct(view.at)).values) <= _FEW_VALUES:
+            by_value.setdefault(view.at, (own.codes, len(own.values) + 1))
+    for (first, a_cells), (second, b_cells) in combinations(by_value.items(), 2):
+        if not {first, second} <= training.dataset.codes.keys():
+            cells = partial(joint, a_cells, b_cells)
+            term = Key.of([training.labels[first], training.labels[second]], [OWN_VALUES])
+            yield Candidate(term, float(residuals.gain(*residuals.sums(*cells()))), cells)
+
+
+def _small_pairs(
+    training: Training, small: list[tuple[View, View]], residuals: Residuals
+) -> Iterator[Candidate]:
+    """One histogram a pair serves every form."""
+    scaled = {id(a): a.codes * N_BINS for a, _ in small}
+    histograms = np.array([residuals.sums(scaled[id(a)] + b.codes, N_BINS**2) for a, b in small])
+    histograms = histograms.reshape(len(small), 2, -1, N_BINS, N_BINS).transpose(1, 2, 0, 3, 4)
+    is_number = np.array([[view.knots is not None for view in pair] for pair in small])
+    gains = np.full((len(small), len(_PAIR_CELLS)), -np.inf)
+    for kind in np.unique(is_number, axis=0):
+        chosen = np.flatnonzero((is_number == kind).all(1))
+        own = histograms[:, :, chosen]
+        for slot, count in enumerate(_PAIR_CELLS if kind.any() else _PAIR_CELLS[:1]):
+            left, right = (_merging([small[at][side] for at in chosen], count) for side in (0, 1))
+            merged = left.swapaxes(1, 2) @ own @ right
+            gains[chosen, slot] = residuals.gain(*merged.reshape(*merged.shape[:3], -1))
+    for (a, b), own in zip(small, gains, strict=True):
+        yield _grid(training, a, b, _PAIR_CELLS[own.argmax()], own.max())
+
+    can_cut = [all(v.knots is not None or v.width == 2 for v in pair) for pair in small]
+    chosen = np.flatnonzero(can_cut & is_number.any(1))
+    for at, gain, cuts in zip(chosen, *_corners(histograms[:, :, chosen], residuals), strict=True):
+        sides = list(zip(small[at], cuts, strict=True))
+        form = tuple(
+            LEVELS if v.knots is None else float(v.knots[min(c, len(v.knots) - 1)])
+            for v, c in sides
+        )
+        choices = sum(np.log(len(v.knots) / 2) for v, _ in sides if v.knots is not None)
+        yield _part(training, *small[at], form, gain, 0.8 * choices)
+
+
+def _corners(histograms: Array, residuals: Residuals) -> tuple[Array, Array]:
+    """Return the gain of each pair's best cut of both columns, and the two bins that it follows."""
+    below = histograms[..., :-1, :-1].astype(np.float32 if False else float).cumsum(-1).cumsum(-2)
+    rows, columns, whole = below[..., :-1, -1:], below[..., -1:, :-1], below[..., -1:, -1:]
+    below = below[..., :-1, :-1]
+    precision = whole[1].mean(0) / 500 + 1e-300
+    quadrants = below, rows - below, columns - below, whole - rows - columns + below
+    # Each of the four needs rows, or the cut is one column's alone.
+    squares = sum(
+        (score * score / (np.abs(information) + precision)).sum(0)
+        for score, information in quadrants
+    )
+    least = np.minimum.reduce([information.sum(0) for _, information in quadrants])
+    squares = np.where(least > 1e-9 * precision, squares, 0).reshape(
+        len(least), below.shape[-1] ** 2
+    )
+    return squares.max(1) * residuals.share / 2 - 3, np.transpose(
+        np.divmod(squares.argmax(1), below.shape[-1])
+    )
+
+
+def _grid(training: Training, a: View, b: View, count: int, gain: float) -> Candidate:
+    form = tuple(LEVELS if v.knots is None else min(count, len(v.knots)) for v in (a, b))
+    return _part(training, a, b, form, gain, np.log(2))
+
+
+def _part(
+    training: Training, a: View, b: View, form: tuple[Any, ...], gain: float, choices: float
+) -> Candidate:
+    columns = training.labels[a.at], training.labels[b.at]
+    term = Interaction.of(columns, [] if form == (LEVELS, LEVELS) else [form])
+    return Candidate(term, gain, lambda: joint(a.cells(form[0]), b.cells(form[1])), choices)
+
+
+def _merging(views: Sequence[View], resolution: int) -> Array:
+    """Return for each view the matrix that adds its bins up into cells."""
+    if views[0].knots is None:
+        widest = max(view.width for view in views)
+        return np.broadcast_to(np.eye(N_BINS)[:, :widest], (len(views), N_BINS, widest))
+    distinct = {id(view): view for view in views}
+    groupings = {key: view.grouping(resolution) for key, view in distinct.items()}
+    return np.eye(resolution + 1)[[groupings[id(view)] for view in views]]

@@ -1,0 +1,108 @@
+"""How much a set of cells would raise the log marginal likelihood, given the present fit."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._input.totals import Totals, times
+from .._typing import Array
+from ..families._regression import RegressionFamily
+
+#: Prior precisions to try, as multiples of a typical cell's information.
+_PRECISIONS = 4.0 ** np.arange(-3, 4)
+
+
+@dataclass
+class Residuals:
+    """Each array has a row a channel, and a column for each group of training rows."""
+
+    #: The log-likelihood's derivative in η, and the same squared row by row.
+    score: Array
+    squares: Array
+    #: The score's variance: the family's, scaled to what the residuals show.
+    information: Array
+    #: What turns a precision against `information` into an n0.
+    n0_factor: float
+    #: A multinomial's channels hold one degree of freedom fewer than their number.
+    share: float
+    #: How many equal rows each group stands for.
+    rows: Array
+
+    @classmethod
+    def of(cls, family: RegressionFamily, totals: Totals, mean: Array, prior_mean: Array) -> Self:
+        mean = family.interior(mean)
+        excess = times(totals.size, mean) - totals.total
+        squares = np.square(excess) / totals.rows[:, None]
+        if totals.single_trials or totals.scatter is not None:
+            squares += times(totals.size / totals.rows, totals.full_scatter())
+        squares = times(totals.importance(), family.gradient(mean, family.gradient(mean, squares)))
+        information = times(totals.size, family.information(mean))
+        dispersion = squares.sum(0) / information.sum(0) + 1e-300
+        channels = mean.shape[1]
+        at = np.full(channels, 1 / channels) if family.vector else prior_mean
+        return cls(
+            np.ascontiguousarray(-family.gradient(mean, excess).T),
+            np.ascontiguousarray(squares.T),
+            np.ascontiguousarray((information * dispersion).T),
+            float(1 / (dispersion.mean() * family.information(at).mean())),
+            family.free_parameters(channels) / channels,
+            totals.rows / totals.importance(),
+        )
+
+    def sums(self, cells: Array, n_cells: int) -> tuple[Array, Array]:
+        """Return the score and information of each cell."""
+        return _sums(cells, self.score, n_cells), _sums(cells, self.information, n_cells)
+
+    def gain(self, score: Array, information: Array) -> Array:
+        """Return the best gain over prior precisions. Cells are the last axis, channels the first."""
+        typical = information.sum(-1).mean(0) / np.maximum(np.count_nonzero(information[0], -1), 1)
+        squares, best = score * score, np.full(typical.shape, -np.inf)
+        for multiple in _PRECISIONS[1::2]:
+            precision = (multiple * typical + 1e-300)[..., None]
+            gains = squares / (information + precision) - np.log1p(information / precision)
+            np.maximum(best, gains.sum((0, -1)), out=best)
+        return best * self.share / 2
+
+    def verified(
+        self, cells: Array, n_cells: int, spread: Array | float = 1.0
+    ) -> tuple[float, float]:
+        """Like `gain`, with the best precision, but proof against clumped and unequal noise.
+
+        Only products of different rows count, and the gain is discounted where their scatter is more
+        than the family expects. A channel's prior variance is divided by its `spread`.
+        """
+        used = np.flatnonzero(np.bincount(cells, minlength=n_cells))
+        score, information, squares, fourth, own = (
+            _sums(cells, values, n_cells)[:, used]
+            for values in (
+                self.score,
+                self.information,
+                self.squares,
+                self.squares**2 / self.rows,
+                self.information**2 / self.rows,
+            )
+        )
+        precision = _PRECISIONS[:, None, None] * information.mean() * np.reshape(spread, (-1, 1))
+        weights = 1 / (information + precision + 1e-300)
+        gains = (
+            weights * (score**2 - squares + information) + np.log(precision * weights + 1e-300)
+        ).sum((1, 2))
+        weights = weights[gains.argmax()] ** 2
+        seen, expected = (
+            np.vdot(weights, squares**2 - fourth),
+            np.vdot(weights, information**2 - own),
+        )
+        discount = max(seen / expected, 1.0) if expected > 1e-9 * np.vdot(weights, own) else 1.0
+        return gains.max() * self.share / 2 / discount, float(precision[gains.argmax()].mean())
+
+    def remove(self, cells: Array, n_cells: int, precision: float) -> None:
+        """Take out what these cells explain, so that another candidate cannot claim it too."""
+        score, information = self.sums(cells, n_cells)
+        before = self.score
+        self.score = before - self.information * (score / (information + precision))[:, cells]
+        self.squares = np.maximum(self.squares + (self.score**2 - before**2) / self.rows, 0)
+
+
+def _sums(cells: Array, values: Array, n_cells: int) -> Array:
+    return np.array([np.bincount(cells, channel, n_cells) for channel in values])

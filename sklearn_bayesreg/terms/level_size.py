@@ -1,0 +1,74 @@
+"""A trend in the logarithm of a level's amount of data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._input.features import Features
+from .._solver.blocks import Columns
+from .._solver.effects import Effects
+from .._solver.penalties import Normal
+from .._typing import Array
+from .base import Basis, Fitted, Report, Term
+from .key import Key, KeyBasis
+from .training import Training
+
+
+class LevelSize(Term):
+    """Lets a key's small levels differ from its large ones. It is not shrunk, and has no n0.
+
+    A level that training did not see counts as the smallest that it did.
+
+    Parameters
+    ----------
+    *columns : str or int
+        The key's columns.
+    """
+
+    def bind(self, training: Training) -> "LevelSizeBasis":
+        key = KeyBasis.learn(Key(*self.columns), training)
+        return LevelSizeBasis(self, key.columns, key)
+
+
+@dataclass(frozen=True, eq=False)
+class LevelSizeBasis(Basis):
+    key: KeyBasis
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.covariate.max() > 1e-9)
+
+    @cached_property
+    def covariate(self) -> Array:
+        return log_sizes(self.key.totals.size)
+
+    def block(self, features: Features) -> Columns:
+        values = self.key.block(features).apply(self.covariate[:, None])
+        return Columns(values, np.zeros(1), np.ones(1))
+
+    def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
+        return Effects(self.block(training.features), Normal, 0.0)
+
+    def explained(self, fitted: Fitted) -> Array:
+        if (block := fitted.block(self)) is None:
+            return super().explained(fitted)
+        variance = np.cov(self.covariate, aweights=self.key.totals.size, bias=True)
+        share = variance * np.square(fitted.posterior.effects(block)).sum() / len(self.columns)
+        return np.full(len(self.columns), share)
+
+    def report(self, fitted: Fitted, labels: Array) -> Report:
+        raise ValueError(
+            f"{self.term} is in each level's estimate: use summary({self.key.name!r})."
+        )
+
+
+def log_sizes(size: Array) -> Array:
+    """Return each level's log size above the smallest. Less than one observation counts as one."""
+    logs = np.log(np.maximum(size, min(1.0, size.mean())))
+    return logs - logs.min()

@@ -1,0 +1,78 @@
+"""The training rows, as terms consult them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._input.dataset import Dataset
+from .._input.features import Features
+from .._input.layout import Layout
+from .._input.numbers import numbers_of_keys
+from .._typing import Array
+
+#: A column has at most this many knots.
+MAX_KNOTS = 33
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """A numeric column's sorted values, their rows, and each row's position; missing is last."""
+
+    values: Array
+    rows: Array
+    codes: Array
+
+    @cached_property
+    def knots(self) -> Array:
+        """Values at even steps of rank, which make skew and outliers harmless.
+
+        A value counts by the root of its rows, so that a common one leaves room for others.
+        """
+        if len(self.values) <= MAX_KNOTS:
+            return self.values
+        roots = np.sqrt(self.rows)
+        rank = np.cumsum(roots) - roots / 2
+        steps = np.interp(np.linspace(rank[0], rank[-1], MAX_KNOTS), rank, np.arange(len(rank)))
+        return self.values[np.unique(np.rint(steps + 1e-6).astype(np.intp))]
+
+
+@dataclass(frozen=True)
+class Training:
+    dataset: Dataset
+    layout: Layout
+    #: The name or position of each column, by position.
+    labels: Any
+    #: Key columns that may be read as numbers, each with its order if it has one.
+    orders: Mapping[int, Array | None]
+    ml: bool
+    coefficient_n0: Mapping[Any, Any] | None
+    #: Whatever terms have worked out about these rows, by a key of their choosing.
+    memo: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def features(self) -> Features:
+        data = self.dataset
+        return Features(len(data.totals), data.codes, data.numeric, self.layout.numeric)
+
+    def positions(self, columns: tuple[Any, ...]) -> tuple[int, ...]:
+        return tuple(self._named[c] if isinstance(c, str) else c for c in columns)
+
+    def number(self, at: int) -> Array:
+        if at in self.dataset.codes and at not in self.features.spelled:
+            numbers = numbers_of_keys(self.dataset.vocabularies[at].values, self.orders.get(at))
+            self.features.spelled[at] = numbers.take(self.dataset.codes[at])
+        return self.features.number(at)
+
+    def distinct(self, at: int) -> Distinct:
+        if ("distinct", at) not in self.memo:
+            values, codes = np.unique(self.number(at), return_inverse=True)
+            rows, present = np.bincount(codes, self.dataset.totals.rows), ~np.isnan(values)
+            self.memo["distinct", at] = Distinct(values[present], rows[present], codes)
+        return self.memo["distinct", at]
+
+    @cached_property
+    def _named(self) -> dict[Any, int]:
+        return {self.labels[at]: at for at in [*self.layout.numeric, *self.dataset.codes]}
