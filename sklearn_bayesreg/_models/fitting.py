@@ -1,6 +1,5 @@
 """From training data and what is given about the prior, to a solved model."""
 
-import os
 import time
 import warnings
 from collections.abc import Callable, Mapping
@@ -26,9 +25,8 @@ from ..terms.training import Training
 from .draft import Draft
 from .plan import Plan
 
-E = lambda n, d: eval(os.environ.get(n, repr(d)))
 #: How often the search looks at the residuals, and the rounds of learning between looks.
-_LOOKS, _ROUNDS_BETWEEN = E("LK", 4), E("RB", 2)
+_LOOKS, _ROUNDS_BETWEEN = 5, 2
 #: With numeric columns, the search reads this many rows, or this share of them if that is more.
 _SAMPLE_ROWS, _SAMPLE_SHARE = 20_000, 1 / 8
 
@@ -101,12 +99,9 @@ def _grow(draft: Draft, n0: float | None) -> None:
         )
         if not found:
             return
-        terms = [_joined(own.term, draft) for own in found]
-        draft.add(terms, [n0] * len(terms))
         for own in found:
-            draft.report(
-                f"added {own.term}" + (f" {own.term.form}" if os.environ.get("DBG") else "")
-            )
+            draft.add([_joined(own.term, draft)], [n0])
+            draft.report(f"added {own.term}")
             if own.n0 is not None:
                 earlier = draft.starts.get(own.term, Start([]))
                 draft.starts[own.term] = replace(earlier, shared_n0=[*earlier.shared_n0, own.n0])
@@ -118,13 +113,9 @@ def _choose_spread(draft: Draft, pooled: Array) -> None:
         return
     residuals = Residuals.of(draft.family, draft.training.dataset.totals, pooled, pooled[0])
     for key in keys:
-        if prefers_equal_spread(key, residuals, draft.training.memo["level", key.name], pooled[0]):
-            draft.add(
-                [type(key.term).of(key.term.columns, [EQUAL_SPREAD])]
-                if isinstance(key.term, Key)
-                else [],
-                [None] * isinstance(key.term, Key),
-            )
+        levels = draft.training.memo["level", key.name]
+        if isinstance(key.term, Key) and prefers_equal_spread(key, residuals, levels, pooled[0]):
+            draft.add([Key.of(key.term.columns, [EQUAL_SPREAD])], [None])
             draft.report(f"gave the classes equal spreads in {key.term}")
 
 

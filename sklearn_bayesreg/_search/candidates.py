@@ -1,6 +1,5 @@
 """Terms worth a closer look, scored quickly from histograms of the residuals."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,14 +10,14 @@ import numpy as np
 
 from .._typing import Array
 from ..terms import Curve, Interaction, Key, Term
+from ..terms.curve import curve_shapes
 from ..terms.interaction import LEVELS
 from ..terms.key import OWN_VALUES
 from ..terms.training import Training
 from .evidence import Residuals
 from .views import N_BINS, View, joint
 
-_CURVE_CELLS = (2, 3, 5, 9, 17, 33)
-_PAIR_CELLS = eval(os.environ.get("PC", "(2, 4, 9, 17)"))
+_PAIR_CELLS = (2, 4, 9, 17)
 #: Columns of up to this many values are also paired value by value.
 _FEW_VALUES = 60
 
@@ -26,28 +25,44 @@ _FEW_VALUES = 60
 @dataclass(frozen=True)
 class Candidate:
     term: Term
-    #: A first score, which the search then verifies on the `cells`.
+    #: A first score, which the search then verifies on any `cells`.
     gain: float
-    cells: Callable[[], tuple[Array, int]]
+    cells: Callable[[], tuple[Array, int]] | None
     #: The log of how many forms the score is the best of.
     choices: float = 0.0
 
 
-def curves(
-    training: Training, numbers: Sequence[View], residuals: Residuals
-) -> Iterator[Candidate]:
-    # A numeric column has its line already, and one that is held as a key does not.
-    numbers = [v for v in numbers if len(v.knots) > 2 or v.at in training.dataset.codes]  # type: ignore[arg-type]
+def curves(training: Training, numbers: Sequence[View], residuals: Residuals) -> list[Candidate]:
+    """Score each curve's own basis on the column's bins, less the line that the model has."""
+    numbers = [v for v in numbers if v.n_knots > 2 or v.at in training.dataset.codes]
     if not numbers:
-        return
-    histograms = np.array([residuals.sums(view.codes, N_BINS) for view in numbers])
-    gains = []
-    for resolution in _CURVE_CELLS:
-        merged = histograms @ _merging(numbers, resolution)[:, None]
-        gains.append(residuals.gain(*merged.transpose(1, 2, 0, 3)))
-    for view, own in zip(numbers, np.transpose(gains), strict=True):
-        cells = partial(view.cells, _CURVE_CELLS[own.argmax()])
-        yield Candidate(Curve(training.labels[view.at]), own.max(), cells, np.log(2))
+        return []
+    sums, basis = (
+        np.zeros((3, len(numbers), len(residuals.score), N_BINS)),
+        np.zeros((len(numbers), N_BINS, N_BINS)),
+    )
+    for at, view in enumerate(numbers):
+        sums[:, at] = *residuals.sums(view.codes, N_BINS), residuals.squares_by(view.codes, N_BINS)
+        shapes, n_knots = curve_shapes(view.n_knots)[0], view.n_knots
+        basis[at, :n_knots, 0] = 1
+        basis[at, :n_knots, 1] = view.means * (view.at not in training.dataset.codes)
+        basis[at, :n_knots, 2 : 2 + shapes.shape[1]] = shapes
+    # Bins are large, so their own scatter can stand in where it exceeds the family's.
+    score, information = sums[0][..., None], np.maximum(sums[1], sums[2])[..., None]
+    known, shapes = basis[:, None, :, :2], basis[:, None, :, 2:]
+    weighted = (known * information).swapaxes(-1, -2)
+    shapes = shapes - known @ np.linalg.pinv(weighted @ known, 1e-12, hermitian=True) @ (
+        weighted @ shapes
+    )
+    values, axes = np.linalg.eigh(shapes.swapaxes(-1, -2) @ (shapes * information))
+    along = ((shapes @ axes) * score).sum(-2)
+    precision = 4.0 ** np.arange(-5, 3)[:, None, None, None] * (
+        values[..., -1:].mean(1, keepdims=True) + 1e-300
+    )
+    values = np.maximum(values, 0)
+    gains = (along**2 / (values + precision) - np.log1p(values / precision)).sum((2, 3)).max(0)
+    pairs = zip(numbers, gains * residuals.share / 2, strict=True)
+    return [Candidate(Curve(training.labels[view.at]), gain, None) for view, gain in pairs]
 
 
 def own_values(
@@ -112,16 +127,15 @@ def _small_pairs(
     for at, gain, cuts in zip(chosen, *_corners(histograms[:, :, chosen], residuals), strict=True):
         sides = list(zip(small[at], cuts, strict=True))
         form = tuple(
-            LEVELS if v.knots is None else float(v.knots[min(c, len(v.knots) - 1)])
-            for v, c in sides
+            LEVELS if v.knots is None else float(v.knots[min(c, v.n_knots - 1)]) for v, c in sides
         )
-        choices = sum(np.log(len(v.knots) / 2) for v, _ in sides if v.knots is not None)
+        choices = sum(np.log(v.n_knots / 2) for v, _ in sides if v.knots is not None)
         yield _part(training, *small[at], form, gain, 0.8 * choices)
 
 
 def _corners(histograms: Array, residuals: Residuals) -> tuple[Array, Array]:
     """Return the gain of each pair's best cut of both columns, and the two bins that it follows."""
-    below = histograms[..., :-1, :-1].astype(np.float32 if False else float).cumsum(-1).cumsum(-2)
+    below = histograms[..., :-1, :-1].cumsum(-1).cumsum(-2)
     rows, columns, whole = below[..., :-1, -1:], below[..., -1:, :-1], below[..., -1:, -1:]
     below = below[..., :-1, :-1]
     precision = whole[1].mean(0) / 500 + 1e-300
@@ -141,7 +155,7 @@ def _corners(histograms: Array, residuals: Residuals) -> tuple[Array, Array]:
 
 
 def _grid(training: Training, a: View, b: View, count: int, gain: float) -> Candidate:
-    form = tuple(LEVELS if v.knots is None else min(count, len(v.knots)) for v in (a, b))
+    form = tuple(LEVELS if v.knots is None else min(count, v.n_knots) for v in (a, b))
     return _part(training, a, b, form, gain, np.log(2))
 
 

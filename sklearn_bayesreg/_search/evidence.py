@@ -54,8 +54,11 @@ class Residuals:
         """Return the score and information of each cell."""
         return _sums(cells, self.score, n_cells), _sums(cells, self.information, n_cells)
 
+    def squares_by(self, cells: Array, n_cells: int) -> Array:
+        return _sums(cells, self.squares, n_cells)
+
     def gain(self, score: Array, information: Array) -> Array:
-        """Return the best gain over prior precisions. Cells are the last axis, channels the first."""
+        """Return the best gain over prior precisions. Channels are the first axis, cells last."""
         typical = information.sum(-1).mean(0) / np.maximum(np.count_nonzero(information[0], -1), 1)
         squares, best = score * score, np.full(typical.shape, -np.inf)
         for multiple in _PRECISIONS[1::2]:
@@ -69,7 +72,7 @@ class Residuals:
     ) -> tuple[float, float]:
         """Like `gain`, with the best precision, but proof against clumped and unequal noise.
 
-        Only products of different rows count, and the gain is discounted where their scatter is more
+        Only products of different rows count, and the gain is discounted where they scatter more
         than the family expects. A channel's prior variance is divided by its `spread`.
         """
         used = np.flatnonzero(np.bincount(cells, minlength=n_cells))
@@ -96,11 +99,13 @@ class Residuals:
         discount = max(seen / expected, 1.0) if expected > 1e-9 * np.vdot(weights, own) else 1.0
         return gains.max() * self.share / 2 / discount, float(precision[gains.argmax()].mean())
 
-    def remove(self, cells: Array, n_cells: int, precision: float) -> None:
-        """Take out what these cells explain, so that another candidate cannot claim it too."""
+    def remove(self, cells: Array, n_cells: int, precision: float, share: float) -> None:
+        """Take out a share of what these cells explain, so that no other candidate claims it."""
         score, information = self.sums(cells, n_cells)
         before = self.score
-        self.score = before - self.information * (score / (information + precision))[:, cells]
+        self.score = (
+            before - share * self.information * (score / (information + precision))[:, cells]
+        )
         self.squares = np.maximum(self.squares + (self.score**2 - before**2) / self.rows, 0)
 
 

@@ -1,7 +1,7 @@
 """Which candidates join the model in one round."""
 
-import os
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,17 +19,18 @@ from .candidates import Candidate
 from .evidence import Residuals
 from .views import View
 
-E = lambda n, d: eval(os.environ.get(n, repr(d)))
 #: Pairs are formed among this many columns, those of most effect.
-MAX_PAIRED = E("MP", 16)
-#: The most pairs that one round adds, and the most coefficients of terms that the search adds.
-_PAIRS_A_ROUND, MAX_WIDTH = E("PR", 8), E("MW", 1500)
+MAX_PAIRED = 16
+#: The most pairs that one round adds, and the most coefficients of surfaces that the search adds.
+_PAIRS_A_ROUND, MAX_WIDTH = 8, 1500
 #: A term must gain this many nats beyond the log of the number tried. About one search in a hundred
 #: then adds a false term of each kind.
 _MARGIN = 2.0
-#: It must also gain this share of what the model has gained over its intercept, for each hundred
-#: coefficients that it costs.
-_WORTH = E("W", 2e-4)
+#: Once a table is known not to be linear, a curve need only be a little likelier than its line.
+_LIKELIER = 0.25
+#: A term must also gain this share of what the model has gained over its intercept, and as much
+#: again for each hundred coefficients that it costs.
+_WORTH = 1e-4
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,10 @@ class Search:
     training: Training
     #: Whether the prior mean is learned, and so may follow the levels' sizes.
     free_mean: bool
-    _n_pairs: int = 0
+    _counts: Counter[str] = field(default_factory=Counter)
+    _looks: int = 0
     _width: int = 0
+    _gained: float = 0.0
     _numbers: list[View] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -65,23 +68,31 @@ class Search:
     ) -> list[Found]:
         """Return new terms, and new parts of known ones. `gained` is the model's gain so far."""
         training, known = self.training, {basis.term: basis for basis in bases}
-        self._gained = gained
+        self._gained, is_first = gained, not self._looks
+        self._looks += 1
         found = self._level_sizes(known, residuals, prior_weights)
-        singles = [
-            *candidates.curves(training, self._numbers, residuals),
-            *candidates.own_values(training, self._numbers, residuals),
+        curves = {
+            own.term.columns: own for own in candidates.curves(training, self._numbers, residuals)
+        }
+        values = list(candidates.own_values(training, self._numbers, residuals))
+        # Where a curve explains much of what a column's values would, it goes first.
+        values = [
+            own
+            for own in values
+            if (curve := curves[own.term.columns]).term in known
+            or curve.gain < _MARGIN / 2
+            or own.gain > 3 * (curve.gain + _MARGIN)
         ]
-        found += self._choose(singles, known, residuals, len(singles), len(singles))
+        keys = self._choose("values", values, known, residuals, len(values))
+        taken = {own.term.columns for own in keys}
+        others = [own for columns, own in curves.items() if columns not in taken]
+        found += keys + self._choose("curves", others, known, residuals, len(others))
+        if is_first and found:  # pairs would claim what these are about to explain
+            return found
         for own in found:
             importances |= dict.fromkeys(training.positions(own.term.columns), np.inf)
-        views = self._paired(bases, importances)
-        pairs = list(candidates.pairs(training, views, residuals))
-        # Real pairs make more pairs likely, as in the control of false discoveries.
-        chosen = self._choose(
-            pairs, known, residuals, len(pairs) / (1 + self._n_pairs) ** E("FD", 1), _PAIRS_A_ROUND
-        )
-        self._n_pairs += len(chosen)
-        return found + chosen
+        pairs = list(candidates.pairs(training, self._paired(bases, importances), residuals))
+        return found + self._choose("pairs", pairs, known, residuals, _PAIRS_A_ROUND)
 
     def _paired(self, bases: Sequence[Basis], importances: dict[int, float]) -> list[View]:
         """A numeric column that has a key of many values is paired as that, too."""
@@ -97,35 +108,44 @@ class Search:
 
     def _choose(
         self,
-        offered: Iterable[Candidate],
+        kind: str,
+        offered: list[Candidate],
         known: dict[Term, Basis],
         residuals: Residuals,
-        n_tried: float,
         limit: int,
     ) -> list[Found]:
-        threshold, found = np.log(max(n_tried, 1.0)) + _MARGIN, []
-        ranked = sorted(offered, key=lambda candidate: candidate.choices - candidate.gain)
+        """The first term of a kind must stand out among all those tried; each one eases the next."""
+        found: list[Found] = []
+        ranked = sorted(
+            (own for own in offered if _is_new(own.term, known)),
+            key=lambda own: own.choices - own.gain,
+        )
         for candidate in ranked[: 4 * limit]:
-            term = candidate.term
-            if candidate.gain - candidate.choices < threshold or len(found) == limit:
+            term, gain, n0, width = candidate.term, candidate.gain, None, 0
+            threshold = _MARGIN + max(np.log(len(offered) / (1 + self._counts[kind]) ** 2), -1)
+            if kind == "curves" and self._counts.total():
+                threshold = _LIKELIER
+            if gain - candidate.choices < threshold or len(found) == limit:
                 break
-            if any(own.term == term for own in found) or not _is_new(term, known):
+            if any(own.term == term for own in found):
                 continue
-            cells, n_cells = candidate.cells()
-            gain, precision = residuals.verified(cells, n_cells)
-            width = 0 if isinstance(term, Curve) else np.count_nonzero(np.bincount(cells))
-            is_dense = isinstance(term, Interaction) and bool(term.form)
-            if is_dense and self._width + width > MAX_WIDTH:
-                continue
+            if candidate.cells is not None:
+                cells, n_cells = candidate.cells()
+                gain, precision = residuals.verified(cells, n_cells)
+                width, n0 = np.count_nonzero(np.bincount(cells)), precision * residuals.n0_factor
+            dense_width = width * (isinstance(term, Interaction) and bool(term.form))
             cost = _WORTH * self._gained * (1 + min(width, MAX_WIDTH) / 100)
-            if gain - candidate.choices > max(threshold, cost):
-                residuals.remove(cells, n_cells, precision)
-                self._width += width * is_dense
-                found.append(
-                    Found(
-                        term, None if isinstance(term, Curve) else precision * residuals.n0_factor
-                    )
-                )
+            if (
+                gain - candidate.choices > max(threshold, cost)
+                and self._width + dense_width <= MAX_WIDTH
+            ):
+                if candidate.cells is not None:
+                    # Pairs often stand in for each other, and the best of them may lead by chance.
+                    # Half stays, so that a strong rival joins too and the fit weighs the two.
+                    residuals.remove(cells, n_cells, precision, 0.5 if kind == "pairs" else 1.0)
+                self._width += dense_width
+                self._counts[kind] += 1
+                found.append(Found(term, n0))
         return found
 
     def _level_sizes(

@@ -22,12 +22,22 @@ class View:
     codes: Array
     width: int
     knots: Array | None = None
+    #: The mean of each of a number's bins, as a share of its range.
+    means: Array | None = None
 
     @classmethod
     def of_number(cls, training: Training, at: int) -> "View":
         own = training.distinct(at)
         bins = np.append(own.knots.searchsorted(own.values), MAX_KNOTS)
-        return cls(at, bins.take(own.codes), N_BINS, own.knots)
+        shares = (own.values - own.values[:1]) / (
+            np.ptp(own.values) if len(own.values) > 1 else 1.0
+        )
+        means = np.bincount(bins[:-1], shares * own.rows) / np.bincount(bins[:-1], own.rows)
+        return cls(at, bins.take(own.codes), N_BINS, own.knots, means)
+
+    @property
+    def n_knots(self) -> int:
+        return 0 if self.knots is None else len(self.knots)
 
     @property
     def is_small(self) -> bool:

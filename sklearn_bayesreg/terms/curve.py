@@ -1,9 +1,8 @@
 """A smooth function of a number or a date."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,8 @@ from .slopes import SlopesBasis
 from .smooth import SmoothBasis, hats, local_matrix
 from .training import Training
 
-DECAY = float(os.environ.get("DECAY", 1))
-HEAVY = int(os.environ.get("HEAVY", 1))
-FINE = int(os.environ.get("FINE", 3))
+#: How many halvings of the range count as broad shapes.
+_BROAD_LEVELS = 3
 
 
 class Curve(Term):
@@ -45,7 +43,7 @@ class Curve(Term):
             raise ValueError(f"{self} needs numbers or dates, and that column is a key of neither.")
         if len(knots) < 2 + has_slope:
             return CurveBasis(self, (at,), None, knots, np.zeros((len(knots), 0)), 0, np.zeros(0))
-        (shapes, n_coarse), size = _shapes(len(knots)), training.dataset.totals.size
+        (shapes, n_coarse), size = curve_shapes(len(knots)), training.dataset.totals.size
         line = (knots - knots[0]) / (knots[-1] - knots[0])
         index, weight = hats(training.features.place(at, knots), len(knots))
         squares = weight * weight * size[:, None]
@@ -55,7 +53,9 @@ class Curve(Term):
         # Without its mean and slope, the curve leaves the column's own slope as the average one.
         base = np.column_stack([np.ones(len(knots)), line][: 1 + has_slope])
         shapes = shapes if has_slope else np.column_stack([line, shapes])
-        shapes -= base @ np.linalg.lstsq(base.T @ gram @ base, base.T @ gram @ shapes, None)[0]
+        shapes = (
+            shapes - base @ np.linalg.lstsq(base.T @ gram @ base, base.T @ gram @ shapes, None)[0]
+        )
         units = np.einsum("ij,ij->j", shapes, gram @ shapes) / size.sum()
         return CurveBasis(self, (at,), None, knots, shapes, n_coarse + (not has_slope), units)
 
@@ -87,9 +87,7 @@ class CurveBasis(SmoothBasis):
 
     def batches(self, size: float) -> list[Batch]:
         parts = np.arange(self.n_coarse), np.arange(self.n_coarse, self.width)
-        return [
-            Batch(part, size, self.units[part].mean(), bool(HEAVY)) for part in parts if len(part)
-        ]
+        return [Batch(part, size, self.units[part].mean(), True) for part in parts if len(part)]
 
     def unknown(self, features: Features, fitted: Fitted) -> Array | None:
         """Past its range a curve may bend as much as within it, and a gap may hide any of it."""
@@ -138,13 +136,12 @@ class CurveBasis(SmoothBasis):
         return np.nan_to_num((values - values.clip(low, high)) / (high - low)).clip(-1, 1)
 
 
-def _shapes(n_knots: int) -> tuple[Array, int]:
+@cache
+def curve_shapes(n_knots: int) -> tuple[Array, int]:
     """Return a line in rank, then ever narrower and lower hats; and how many of these are broad."""
     rank = np.linspace(0, 1, n_knots)[:, None]
     levels = [rank]
     for level in range(int(np.ceil(np.log2(n_knots - 1)))):
         peaks = np.arange(1, 2 ** (level + 1), 2)
-        levels.append(
-            np.maximum(1 - np.abs(rank * 2 ** (level + 1) - peaks), 0) * 2.0 ** (-DECAY * level)
-        )
-    return np.hstack(levels), sum(part.shape[1] for part in levels[: 1 + FINE])
+        levels.append(np.maximum(1 - np.abs(rank * 2 ** (level + 1) - peaks), 0) * 2.0**-level)
+    return np.hstack(levels), sum(part.shape[1] for part in levels[: 1 + _BROAD_LEVELS])
