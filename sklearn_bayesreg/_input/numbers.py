@@ -38,7 +38,8 @@ def holds_times(column: Column) -> bool:
         "str",
     ):
         return False
-    for some in getattr(column, "iloc", column)[:8], column:  # the first few usually settle it
+    rows: Any = getattr(column, "iloc", column)
+    for some in rows[:8], column:  # the first few usually settle it
         values = some if isinstance(some, np.ndarray) else distinct_values(some)[0]
         present = [value for value in values if not is_missing(value)]
         if not all(isinstance(value, _TIMES) for value in present):

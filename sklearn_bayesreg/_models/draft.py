@@ -55,7 +55,7 @@ class Draft:
 
     @property
     def active(self) -> list[Basis]:
-        """The terms to fit, in the solver's order. One that is switched off must not sway the rest."""
+        """The terms to fit, in the solver's order. One switched off must not sway the rest."""
         varied = [term for term, basis in self.bases.items() if basis.varies]
         chosen = [self.bases[term] for term in varied if self.n0[term] != np.inf]
         chosen = chosen or [self.bases[term] for term in varied[:1]]
@@ -70,7 +70,7 @@ class Draft:
         return self._solver
 
     def approach(self, n_rounds: int) -> tuple[Array, Array, dict[Basis, Array], dict[int, float]]:
-        """Fit roughly. Return the rows' means, the prior mean, its weights, and columns' importances."""
+        """Fit roughly. Return rows' means, the prior mean, its weights and columns' importances."""
         solver, active, totals = self.solver, self.active, self.training.dataset.totals
         if isinstance(solver, LevelPosterior):
             keys = [basis for basis in active if isinstance(basis, KeyBasis)]
@@ -101,7 +101,8 @@ class Draft:
         return newton.point.mean, newton.prior_mean, weights, importances
 
     def finish(self) -> Fitted:
-        solver, active, bases, own = self.solver, self.active, dict(self.bases), {}
+        solver, active, bases = self.solver, self.active, dict(self.bases)
+        own: dict[Any, Any] = {}
         if isinstance(solver, LevelPosterior):
             active = [basis for basis in active if isinstance(basis, KeyBasis)]
             posterior: Any = solver
@@ -125,7 +126,7 @@ class Draft:
                     )
         # A term with nothing to learn from reports a weak n0.
         weak, order = weak_n0(self.family, posterior.prior_mean), list(bases)
-        n0 = [
+        strengths = [
             learned.get(term, weak) if given is None else given for term, given in self.n0.items()
         ]
         positions = [order.index(basis.term) for basis in active]
@@ -138,7 +139,7 @@ class Draft:
         return Fitted(
             vocabularies,
             list(bases.values()),
-            n0,
+            strengths,
             positions,
             posterior,
             own or None,
@@ -173,8 +174,8 @@ class Draft:
                     own.parents.update({pair[at].name: codes for at, codes in parents.items()})
 
     def _closed_form(self) -> LevelPosterior | None:
-        """One conjugate key, with any trend in its levels' sizes. With no key the rows are one level."""
-        key, *others = self.active or [None]
+        """One conjugate key, with any trend in level size. With no key the rows are one level."""
+        key, others = next(iter(self.active), None), self.active[1:]
         totals, prior, covariate = self.training.dataset.totals, self.prior, None
         if key is None:
             levels, n0 = (

@@ -14,6 +14,7 @@ from .._input.numbers import spells_numbers
 from .._input.totals import sum_by
 from .._search.evidence import Residuals
 from .._search.selection import Search, prefers_equal_spread
+from .._search.views import first_equal_rows
 from .._solver.effects import Start
 from .._solver.threads import blas_threads
 from .._solver.units import Units
@@ -46,9 +47,10 @@ def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose:
         if plan.search:
             _search(draft, plan.found_n0 and plan.found_n0 / units.size)
         fitted = draft.finish()
-    n0 = [*state.prior.n0, *[plan.found_n0] * (len(fitted.n0) - len(prior.n0))]
+    asked = [*state.prior.n0, *[plan.found_n0] * (len(fitted.n0) - len(prior.n0))]
     n0 = [
-        found * units.size if own is None else own for own, found in zip(n0, fitted.n0, strict=True)
+        found * units.size if own is None else own
+        for own, found in zip(asked, fitted.n0, strict=True)
     ]
     return replace(
         fitted, n0=n0, coefficient_n0=_times(fitted.coefficient_n0, units.size), units=units
@@ -90,9 +92,10 @@ def _grow(draft: Draft, n0: float | None) -> None:
     )
     _choose_spread(draft, pooled)
     search = Search(training, free_mean=draft.prior.mean is None)
+    first_equal = first_equal_rows(training)
     for look in range(_LOOKS):
         mean, prior_mean, prior_weights, importances = draft.approach(_ROUNDS_BETWEEN + (look == 0))
-        residuals = Residuals.of(family, totals, mean, prior_mean)
+        residuals = Residuals.of(family, totals, mean, prior_mean, first_equal)
         gained = _gained(draft, pooled, mean, residuals)
         found = search.propose(
             list(draft.bases.values()), residuals, prior_weights, importances, gained

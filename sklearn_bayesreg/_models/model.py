@@ -62,10 +62,9 @@ class Model(KeyedState):
         return self.stream
 
     def merged(self, other: Self) -> Self:
-        check_match(
-            terms=(self.plan.more, other.plan.more), search=(self.plan.search, other.plan.search)
-        )
-        return super().merged(other)
+        merged, own, theirs = super().merged(other), self.plan, other.plan
+        check_match(terms=(own.more, theirs.more), search=(own.search, theirs.search))
+        return merged
 
     def continued(self, batch: Self) -> Self:
         return KeyedState.continued(

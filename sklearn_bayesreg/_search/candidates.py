@@ -45,7 +45,7 @@ def curves(training: Training, numbers: Sequence[View], residuals: Residuals) ->
         sums[:, at] = *residuals.sums(view.codes, N_BINS), residuals.squares_by(view.codes, N_BINS)
         shapes, n_knots = curve_shapes(view.n_knots)[0], view.n_knots
         basis[at, :n_knots, 0] = 1
-        basis[at, :n_knots, 1] = view.means * (view.at not in training.dataset.codes)
+        basis[at, :n_knots, 1] = 0 if view.at in training.dataset.codes else view.means
         basis[at, :n_knots, 2 : 2 + shapes.shape[1]] = shapes
     # Bins are large, so their own scatter can stand in where it exceeds the family's.
     score, information = sums[0][..., None], np.maximum(sums[1], sums[2])[..., None]
@@ -75,7 +75,7 @@ def own_values(
             cells = own.codes, len(own.values) + 1
             term = Key.of([training.labels[view.at]], [OWN_VALUES])
             yield Candidate(
-                term, float(residuals.gain(*residuals.sums(*cells))), partial(tuple, cells)
+                term, float(residuals.gain(*residuals.sums(*cells))), partial(_given, *cells)
             )
 
 
@@ -87,8 +87,8 @@ def pairs(training: Training, views: Sequence[View], residuals: Residuals) -> It
     for a, b in every:
         if not (a.is_small and b.is_small):
             counts = _PAIR_CELLS[:1] if a.knots is None and b.knots is None else _PAIR_CELLS[:3]
-            found = [_grid(training, a, b, count, 0.0) for count in counts]
-            gains = [float(residuals.gain(*residuals.sums(*own.cells()))) for own in found]
+            grids = (joint(a.cells(count), b.cells(count)) for count in counts)
+            gains = [float(residuals.gain(*residuals.sums(*cells))) for cells in grids]
             yield _grid(training, a, b, counts[int(np.argmax(gains))], max(gains))
     by_value = {}
     for view in views:
@@ -123,7 +123,7 @@ def _small_pairs(
         yield _grid(training, a, b, _PAIR_CELLS[own.argmax()], own.max())
 
     can_cut = [all(v.knots is not None or v.width == 2 for v in pair) for pair in small]
-    chosen = np.flatnonzero(can_cut & is_number.any(1))
+    chosen = np.flatnonzero(is_number.any(1) & np.array(can_cut))
     for at, gain, cuts in zip(chosen, *_corners(histograms[:, :, chosen], residuals), strict=True):
         sides = list(zip(small[at], cuts, strict=True))
         form = tuple(
@@ -175,3 +175,7 @@ def _merging(views: Sequence[View], resolution: int) -> Array:
     distinct = {id(view): view for view in views}
     groupings = {key: view.grouping(resolution) for key, view in distinct.items()}
     return np.eye(resolution + 1)[[groupings[id(view)] for view in views]]
+
+
+def _given(cells: Array, n_cells: int) -> tuple[Array, int]:
+    return cells, n_cells

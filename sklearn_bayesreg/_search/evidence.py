@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from .._input.totals import Totals, times
 from .._typing import Array
@@ -30,7 +31,15 @@ class Residuals:
     rows: Array
 
     @classmethod
-    def of(cls, family: RegressionFamily, totals: Totals, mean: Array, prior_mean: Array) -> Self:
+    def of(
+        cls,
+        family: RegressionFamily,
+        totals: Totals,
+        mean: Array,
+        prior_mean: Array,
+        first_equal: Array | None = None,
+    ) -> Self:
+        """Groups with the same `first_equal` count as a single observation."""
         mean = family.interior(mean)
         excess = times(totals.size, mean) - totals.total
         squares = np.square(excess) / totals.rows[:, None]
@@ -38,16 +47,23 @@ class Residuals:
             squares += times(totals.size / totals.rows, totals.full_scatter())
         squares = times(totals.importance(), family.gradient(mean, family.gradient(mean, squares)))
         information = times(totals.size, family.information(mean))
-        dispersion = squares.sum(0) / information.sum(0) + 1e-300
+        score, information = -family.gradient(mean, excess).T, information.T
+        squares, rows = squares.T, totals.rows / totals.importance()
+        if first_equal is not None:
+            score, information = (
+                _sums(first_equal, own, len(rows)) for own in (score, information)
+            )
+            squares, rows = np.square(score), np.ones(len(rows))
+        dispersion = squares.sum(1) / information.sum(1) + 1e-300
         channels = mean.shape[1]
         at = np.full(channels, 1 / channels) if family.vector else prior_mean
         return cls(
-            np.ascontiguousarray(-family.gradient(mean, excess).T),
-            np.ascontiguousarray(squares.T),
-            np.ascontiguousarray((information * dispersion).T),
+            np.ascontiguousarray(score),
+            np.ascontiguousarray(squares),
+            np.ascontiguousarray(information * dispersion[:, None]),
             float(1 / (dispersion.mean() * family.information(at).mean())),
             family.free_parameters(channels) / channels,
-            totals.rows / totals.importance(),
+            rows,
         )
 
     def sums(self, cells: Array, n_cells: int) -> tuple[Array, Array]:
@@ -67,13 +83,11 @@ class Residuals:
             np.maximum(best, gains.sum((0, -1)), out=best)
         return best * self.share / 2
 
-    def verified(
-        self, cells: Array, n_cells: int, spread: Array | float = 1.0
-    ) -> tuple[float, float]:
+    def verified(self, cells: Array, n_cells: int) -> tuple[float, float]:
         """Like `gain`, with the best precision, but proof against clumped and unequal noise.
 
         Only products of different rows count, and the gain is discounted where they scatter more
-        than the family expects. A channel's prior variance is divided by its `spread`.
+        than the family expects.
         """
         used = np.flatnonzero(np.bincount(cells, minlength=n_cells))
         score, information, squares, fourth, own = (
@@ -86,7 +100,7 @@ class Residuals:
                 self.information**2 / self.rows,
             )
         )
-        precision = _PRECISIONS[:, None, None] * information.mean() * np.reshape(spread, (-1, 1))
+        precision = _PRECISIONS[:, None, None] * information.mean()
         weights = 1 / (information + precision + 1e-300)
         gains = (
             weights * (score**2 - squares + information) + np.log(precision * weights + 1e-300)
@@ -98,6 +112,20 @@ class Residuals:
         )
         discount = max(seen / expected, 1.0) if expected > 1e-9 * np.vdot(weights, own) else 1.0
         return gains.max() * self.share / 2 / discount, float(precision[gains.argmax()].mean())
+
+    def gains_by_cell(self, cells: Array, n_cells: int, spread: Array) -> Array:
+        """Return each cell's gain, at the best precision in proportion to channels' `spread`."""
+        score, information = self.sums(cells, n_cells)
+        products = score**2 - self.squares_by(cells, n_cells) + information
+
+        def gains(log_multiple: float) -> Array:
+            precision = np.exp(log_multiple) * information.mean() * spread[:, None] + 1e-300
+            return (products / (information + precision) - np.log1p(information / precision)).sum(0)
+
+        best = minimize_scalar(
+            lambda at: -gains(at).sum(), bounds=(-12, 6), options={"xatol": 0.03}
+        )
+        return gains(best.x) * self.share / 2
 
     def remove(self, cells: Array, n_cells: int, precision: float, share: float) -> None:
         """Take out a share of what these cells explain, so that no other candidate claims it."""

@@ -114,7 +114,7 @@ class Search:
         residuals: Residuals,
         limit: int,
     ) -> list[Found]:
-        """The first term of a kind must stand out among all those tried; each one eases the next."""
+        """The first term of a kind must stand out among all tried; each one eases the next."""
         found: list[Found] = []
         ranked = sorted(
             (own for own in offered if _is_new(own.term, known)),
@@ -132,7 +132,10 @@ class Search:
             if candidate.cells is not None:
                 cells, n_cells = candidate.cells()
                 gain, precision = residuals.verified(cells, n_cells)
-                width, n0 = np.count_nonzero(np.bincount(cells)), precision * residuals.n0_factor
+                width, n0 = (
+                    int(np.count_nonzero(np.bincount(cells))),
+                    precision * residuals.n0_factor,
+                )
             dense_width = width * (isinstance(term, Interaction) and bool(term.form))
             cost = _WORTH * self._gained * (1 + min(width, MAX_WIDTH) / 100)
             if (
@@ -151,7 +154,7 @@ class Search:
     def _level_sizes(
         self, known: dict[Term, Basis], residuals: Residuals, prior_weights: dict[Basis, Array]
     ) -> list[Found]:
-        """A key has absorbed part of such a trend, so only its prior's share of information is left."""
+        """A key absorbs part of such a trend, and leaves its prior's share of the information."""
         keys = [
             basis
             for basis in prior_weights
@@ -210,6 +213,8 @@ def prefers_equal_spread(key: KeyBasis, residuals: Residuals, levels: Array, sha
     The residuals are those of the pooled `shares`.
     """
     alike, dirichlet = (
-        residuals.verified(levels, key.width, s)[0] for s in (1.0, shares / shares.mean())
+        residuals.gains_by_cell(levels, key.width, spread)
+        for spread in (np.ones(len(shares)), shares / shares.mean())
     )
-    return alike - dirichlet > 2 * _MARGIN
+    lead = alike - dirichlet  # Vuong's test, as neither prior need be true
+    return bool(lead.sum() > 2 * _MARGIN + 3 * lead.std() * np.sqrt(len(lead)))

@@ -72,3 +72,24 @@ def joint(first: tuple[Array, int], second: tuple[Array, int]) -> tuple[Array, i
         return cells, n_cells
     used, cells = factorize(cells)
     return cells, len(used)
+
+
+def first_equal_rows(training: Training) -> Array | None:
+    """Return for each row the first that equals it in X, or None where equal rows are the evidence.
+
+    Keys and whole numbers repeat by their nature. Rows that also agree in a measurement are copies,
+    or share a cause that X lacks, so their agreement speaks for no column or pair in particular.
+    """
+    dataset, numeric = training.dataset, training.layout.numeric
+    numbers = [training.distinct(at) for at in numeric]
+    if not any((own.values % 1).any() for own in numbers):
+        return None
+    n_rows = len(dataset.totals)
+    cells = np.zeros(n_rows, np.intp), 1
+    for codes in [*(own.codes for own in numbers), *dataset.codes.values()]:
+        cells = joint(cells, (codes, int(codes.max()) + 1))
+        if cells[1] == n_rows and np.bincount(cells[0]).max() == 1:
+            return np.arange(n_rows)
+    first = np.empty(cells[1], np.intp)
+    first[cells[0][::-1]] = np.arange(n_rows)[::-1]
+    return first[cells[0]]

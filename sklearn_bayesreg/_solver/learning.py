@@ -176,9 +176,8 @@ class Learner:
             # The coefficients need be no more exact than n0 is so far.
             nats = 1e-12 if exact else float(np.clip(gain / 100, 1e-4 * n_batches, 1.0))
             fit = self._fit(nats, staleness)
-            self.report(
-                f"round {round_number}: {fit.credibility.sum():.1f} df, dispersion {fit.dispersion:.6g}"
-            )
+            df = fit.credibility.sum()
+            self.report(f"round {round_number}: {df:.1f} df, dispersion {fit.dispersion:.6g}")
             slope, step = self._step(fit)
             if round_number == 1 and self._jump(fit, step):
                 continue

@@ -146,7 +146,8 @@ RECORDS = {
     "scaling": Record(Scaling, "centre inverse_range low"),
     "one_key_posterior": Record(
         LevelPosterior,
-        f"{_POSTERIOR} n0 means size level_priors importance log_n0_variance mean_variance dispersion_variance "
+        f"{_POSTERIOR} n0 means size level_priors importance log_n0_variance "
+        "mean_variance dispersion_variance "
         "unseen_strength keyed",
     ),
     "normal_posterior": Record(

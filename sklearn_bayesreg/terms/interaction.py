@@ -19,7 +19,7 @@ from .key import KeyBasis, frame_ready
 from .smooth import SmoothBasis, hats, local_matrix
 from .training import MAX_KNOTS, Training
 
-#: A part sees a key by its levels, and a number through an integer of knots or a float to cut it at.
+#: A part sees a key by its levels, a number through an integer of knots or a float to cut it at.
 LEVELS = None
 _FOR_NUMBERS, _BESIDE_A_KEY = (2, 4, 9), (2, 5)
 

@@ -69,7 +69,8 @@ def hats(position: Array, n_knots: int) -> tuple[Array, Array]:
 
 def local_matrix(index: Array, weight: Array, width: int) -> Matrix:
     """Return the sparse matrix with these entries in each row."""
-    starts = np.arange(0, index.size + 1, index.shape[1], np.int32 if index.size < 2**31 else int)
+    starts = np.arange(0, index.size + 1, index.shape[1])
+    starts = starts.astype(np.int32) if index.size < 2**31 else starts
     matrix = sparse.csr_array((weight.ravel(), index.ravel(), starts), (len(index), width))
     matrix.eliminate_zeros()
     return matrix

@@ -254,7 +254,7 @@ def test_column_names_stay_names(lazy, names):
         ("amounts", "amount", [np.nan, None], r"contains NaN \(a missing value\), in 2 rows"),
         ("amounts", "amount", ["1", "2"], "must be numeric but holds text"),
         ("amounts", "weight", [5.0, -1.0], r"sample_weight \('weight'\) contains a negative"),
-        ("amounts", "price", [1.0, np.nan], "'price' of X contains NaN"),
+        ("amounts", "price", [1.0, np.inf], "'price' of X contains inf"),
         ("amounts", "weight", [0, 0], "zero weight"),
         ("binomial", "misses", [5, -1], "Count column 'misses' of y contains a negative"),
         ("labels", "pet", ["cat", None], "missing label"),

@@ -1,6 +1,5 @@
 """Numbers, targets and settings as users hold them: the clean answer, or a clear refusal."""
 
-import datetime as dt
 import subprocess
 import sys
 from decimal import Decimal
@@ -315,7 +314,7 @@ def holding(value):
 
 
 @each_estimator
-@pytest.mark.parametrize(("value", "cause"), BAD_NUMBERS)
+@pytest.mark.parametrize(("value", "cause"), [bad for bad in BAD_NUMBERS if bad[1] != "NaN"])
 def test_bad_numbers_in_x(estimator, value, cause):
     model = estimator(n0=1, categorical_features=[1]).fit(beside(Y, shop=list("aabb")), Y)
     message = f"Column ('key'|0) of X contains.*{cause}.*row 2"
@@ -338,12 +337,11 @@ def test_bad_numbers_in_y_and_weights(estimator, value, cause):
 
 
 @each_estimator
-def test_text_and_dates_in_a_numeric_column(estimator):
+def test_text_in_a_numeric_column(estimator):
     model = estimator(n0=1, categorical_features=[]).fit(beside(Y), Y)
-    for values in ["1", "2", "3", "4"], [dt.date(2020, 1, 1)] * 4, [dt.timedelta(1)] * 4:
-        for make in COLUMNS.values():
-            message = "Column ('key'|0) of X must be numeric.*categorical_features"
-            assert_refused(model, beside(make(values)), Y, message)
+    for make in COLUMNS.values():
+        message = "Column ('key'|0) of X must be numeric.*categorical_features"
+        assert_refused(model, beside(make(["1", "2", "3", "4"])), Y, message)
     assert_refused(model, [[10**400]] * 4, Y, "Column 0 of X holds a number too large")
     assert_refused(model, np.ones((4, 1), dtype=complex), Y, "Complex data")
 

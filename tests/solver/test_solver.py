@@ -131,7 +131,9 @@ def test_sparse_equals_dense(family, shape):
     dense = rng.random(shape) * (rng.random(shape) < 6 / shape[1])
     sample = simulate(family, shape[0], n_numeric=1)
     dense[:, 0] = sample.X.x0 + 1e4
-    fits = [estimator(family).fit(X, sample.y) for X in (dense, sparse.csc_matrix(dense))]
+    fits = [
+        estimator(family, search=False).fit(X, sample.y) for X in (dense, sparse.csc_matrix(dense))
+    ]
     assert_allclose(predict(fits[1], sparse.coo_array(dense)), predict(fits[0], dense), atol=1e-5)
 
 
