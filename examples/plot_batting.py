@@ -32,10 +32,12 @@ careers["player"] = people["nameFirst"] + " " + people["nameLast"] + " (" + peop
 
 # %%
 # Each row is one career, and ``y`` is its table of outs and hits. The learned ``n0`` is how many
-# at-bats the prior is worth.
+# at-bats the prior is worth. Better hitters get more at-bats, so one prior mean for everybody would
+# flatter those with few. The search sees that, and adds a trend in the size of a career.
 
 model = ConjugateBernoulli().fit(careers[["player"]], binomial_counts(careers["H"], careers["AB"]))
-print(f"The prior is worth {model.n0_:.0f} at-bats at an average of {model.prior_mean_:.3f}.")
+print(model.terms_)
+print(f"The prior is worth {model.n0_:.0f} at-bats. A newcomer's mean is {model.prior_mean_:.3f}.")
 
 table = pd.DataFrame(model.summary(threshold=0.3)).set_index("key")
 print(table.nlargest(3, "raw")[["n", "raw", "estimate", "lower", "upper"]].round(3))
@@ -59,9 +61,7 @@ print(f"{(table['raw'] > 0.3).sum()} players hit over .300;")
 print(f"{(table['q_value'] <= 0.05).sum()} make the list.")
 
 # %%
-# Short careers are pulled to the prior mean, and long ones stay where they are. The left plot
-# also shows a limit of this model: better hitters get more at-bats, so one prior for everybody
-# flatters those with few.
+# Short careers are pulled to the trend, and long ones stay where they are.
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 ShrinkageDisplay.from_estimator(model, ax=left)

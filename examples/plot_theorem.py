@@ -23,7 +23,8 @@ seasons = seasons.groupby(["playerID", "yearID"], as_index=False)[["HR", "AB"]].
 X, y = seasons[["playerID"]], binomial_counts(seasons["HR"], seasons["AB"])
 train = (seasons["yearID"] == 2017).to_numpy()
 
-model = ConjugateBernoulli().fit(X[train], y[train])
+# The identity below is about one prior for all players, so the search must not add terms.
+model = ConjugateBernoulli(search=False).fit(X[train], y[train])
 
 # %%
 # Matt Olson hit 24 home runs in 189 at-bats in 2017. Training loss is lowest at that raw rate.
