@@ -35,7 +35,7 @@ n0_ : float or dict
     terms_ : list of terms
         The terms that were fitted: the columns' own, those asked for, and those found.
     prior_mean_ : float or ndarray of shape (n_classes,)
-        The prior mean. If it follows the levels' sizes, that of the smallest and of unseen ones.
+        The prior mean. If it follows the levels' sizes, that of a middling or an unseen level.
     dispersion_ : float
         The dispersion.
     regularizer_ : ConjugateRegularizer
