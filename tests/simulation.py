@@ -171,3 +171,16 @@ def slopes(model, name="estimate"):
     return (
         table[name] if name in table else np.array([table[f"{name}_{c}"] for c in model.classes_])
     )
+
+
+def curved(family, n_rows, seed=0):
+    """A key, a slope, a curve in `age`, a surface in `lat` and `long`, and a column of noise."""
+    rng, origin = np.random.default_rng(seed), LINKS[family](PRIOR_MEANS[family])
+    shop = rng.integers(40, size=n_rows)
+    X = pd.DataFrame(
+        rng.uniform(-1, 1, (n_rows, 5)), columns=["price", "age", "lat", "long", "noise"]
+    )
+    eta = rng.normal(0, 0.4, 40)[shop] + X.eval("price / 2 + sin(4 * age) * 0.8 + lat * long * 1.5")
+    truth = MEANS[family](origin + np.multiply.outer(eta.values, [1, 0, -1] if origin.ndim else 1))
+    X["shop"] = np.char.add("shop", shop.astype(str))
+    return Sample(X, draw_outcomes(family, truth, rng), truth)

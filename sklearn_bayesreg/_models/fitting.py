@@ -19,8 +19,9 @@ from .._solver.effects import Start
 from .._solver.threads import blas_threads
 from .._solver.units import Units
 from .._typing import Array
-from ..terms import Key, Term
+from ..terms import Interaction, Key, Term
 from ..terms.base import Fitted
+from ..terms.interaction import LEVELS
 from ..terms.key import EQUAL_SPREAD, KeyBasis
 from ..terms.training import Training
 from .draft import Draft
@@ -137,9 +138,16 @@ def _gained(draft: Draft, pooled: Array, mean: Array, residuals: Residuals) -> f
 
 
 def _joined(term: Term, draft: Draft) -> Term:
-    """A new part of a known term goes after its others."""
+    """A new part goes after a term's others. A cut brings the broadest smooth part with it.
+
+    The search sees steps, so a step may win where the truth is a smooth twist.
+    """
     known = draft.bases[term].term.form if term in draft.bases else ()
-    return type(term).of(term.columns, known + term.form)
+    form = known + term.form
+    if isinstance(term, Interaction) and any(isinstance(v, float) for p in term.form for v in p):
+        broadest = tuple(LEVELS if view is LEVELS else 2 for view in term.form[0])
+        form += (broadest,) * (broadest not in form)
+    return type(term).of(term.columns, form)
 
 
 def _orders(plan: Plan, dataset: Dataset, state: KeyedState) -> dict[int, Array | None]:

@@ -163,13 +163,7 @@ class Search:
         found = []
         for key in keys:
             term, trend = LevelSize(*key.term.columns), log_sizes(key.totals.size)
-            if (
-                term in known
-                or key.values
-                or key.width < 20
-                or not self.free_mean
-                or not trend.any()
-            ):
+            if term in known or not (self.free_mean and trend.any() and _size_is_settled(key)):
                 continue
             score, information = residuals.sums(self.training.memo["level", key.name], key.width)
             information *= prior_weights[key]
@@ -181,6 +175,16 @@ class Search:
             if chdtrc(residuals.share * len(score), squares) < np.exp(-3 * _MARGIN) / len(keys):
                 found.append(Found(term, None))
         return found
+
+
+def _size_is_settled(key: KeyBasis) -> bool:
+    """Return whether there are enough levels for a trend, each with one size or a count of rows.
+
+    Where levels have several rows of many trials, such as seasons, a small level may be a newcomer
+    whose next row is large, and a trend in past sizes then misleads.
+    """
+    rows, size = key.totals.rows, key.totals.size
+    return not key.values and key.width >= 20 and (rows.max() <= 1 or np.allclose(rows, size))
 
 
 def _is_new(term: Term, known: dict[Term, Basis]) -> bool:

@@ -21,7 +21,7 @@ def fit_levels(
 ) -> LevelPosterior:
     """Return the posterior of each level's mean.
 
-    Prior means follow any `covariate` on the link scale. An unseen level has its least value.
+    Prior means follow any `covariate` on the link scale. An unseen level's is zero.
     """
     evidence = Evidence(family, totals, prior, covariate)
     pooled, (n0,), log_n0_variance = evidence.pooled, prior.n0, 0.0
@@ -41,7 +41,7 @@ def fit_levels(
         if prior.dispersion is None and prior.n0[0] is None:
             dispersion_variance = 2 / max(pooled.rows - 1, 1)
     seen = posterior_mean(family, mean, n0, totals.means(), totals.size[:, None])
-    unseen = np.atleast_2d(mean).mean(0) if covariate is None else mean[covariate.argmin()]
+    unseen = np.atleast_2d(mean).mean(0) if covariate is None else _at_zero(family, covariate, mean)
     return LevelPosterior(
         family=family,
         prior_mean=unseen + totals.origin,
@@ -56,6 +56,12 @@ def fit_levels(
         dispersion_variance=dispersion_variance,
         unseen_strength=unseen_strength,
     )
+
+
+def _at_zero(family: RegressionFamily, covariate: Array, means: Array) -> Array:
+    ends = [covariate.argmin(), covariate.argmax()]
+    (low, high), (first, last) = covariate[ends], family.link(means[ends])
+    return family.inverse_link(((high * first - low * last) / (high - low))[None])[0]
 
 
 class Evidence:

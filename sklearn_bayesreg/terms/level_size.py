@@ -19,7 +19,7 @@ from .training import Training
 class LevelSize(Term):
     """Lets a key's small levels differ from its large ones. It is not shrunk, and has no n0.
 
-    A level that training did not see counts as the smallest that it did.
+    A level that training did not see counts as one of middling size: it may be rare, or just new.
 
     Parameters
     ----------
@@ -69,6 +69,10 @@ class LevelSizeBasis(Basis):
 
 
 def log_sizes(size: Array) -> Array:
-    """Return each level's log size above the smallest. Less than one observation counts as one."""
+    """Return each level's centred log size. Less than one observation counts as one.
+
+    The centre lies between that of an average level and that of an average row.
+    """
     logs = np.log(np.maximum(size, min(1.0, size.mean())))
-    return logs - logs.min()
+    logs -= logs.min()
+    return logs - np.average(logs, weights=np.sqrt(size))

@@ -1,0 +1,124 @@
+"""What the search finds, and what it leaves. Run this file for its rates over many simulations."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from simulation import FAMILIES, bounds_of, covered, curved, estimator, predict, simulate
+from sklearn.model_selection import GridSearchCV
+
+import sklearn_bayesreg as sb
+from sklearn_bayesreg.terms import Curve, Interaction, Key, LevelSize
+
+every_family = pytest.mark.parametrize("family", FAMILIES)
+NULLS = ["noise", "linear", "weighted"]
+
+
+def adds_a_false_term(family, kind, seed):
+    sample, rng = (
+        simulate(family, 1500, [30, 6], n_numeric=5, seed=seed),
+        np.random.default_rng(seed),
+    )
+    X, y = sample.X.assign(whole=rng.integers(12, size=1500)), sample.y
+    if kind == "noise":
+        y = rng.permutation(y)
+    if kind == "overdispersed":
+        y = rng.poisson(sample.truth * rng.gamma(1.0, 1.0, 1500))
+    weights = rng.integers(1, 6, 1500) if kind == "weighted" else None
+    return len(estimator(family).fit(X, y, weights).terms_) > 3
+
+
+def coverage(family, seed):
+    sample = curved(family, 4000, seed)
+    model = estimator(family).fit(sample.X[:3000], sample.y[:3000])
+    return covered(bounds_of(model, sample.X[3000:]), sample.truth[3000:])
+
+
+@pytest.mark.parametrize("kind", NULLS)
+def test_false_terms_are_rare(kind):
+    assert sum(adds_a_false_term(f, kind, seed) for f in FAMILIES for seed in range(5)) <= 2
+
+
+def test_overdispersion_is_no_term():
+    assert sum(adds_a_false_term("poisson", "overdispersed", seed) for seed in range(20)) <= 2
+
+
+@every_family
+def test_a_curve_and_a_surface_are_found_and_named(family, capsys):
+    sample = curved(family, 3000)
+    model = estimator(family, verbose=1).fit(sample.X, sample.y)
+    assert {Curve("age"), Interaction("lat", "long")} <= set(model.terms_)
+    assert "added Curve('age')" in capsys.readouterr().out
+    lines = estimator(family, search=False).fit(sample.X, sample.y)
+    errors = [np.mean((predict(own, sample.X) - sample.truth) ** 2) for own in (model, lines)]
+    assert errors[0] < errors[1] / 4
+
+
+@every_family
+def test_intervals_cover_with_found_terms(family):
+    assert 0.85 <= np.mean([coverage(family, seed) for seed in range(5)]) <= 0.95
+
+
+@every_family
+def test_the_regularizer_and_a_saved_file_reproduce_the_fit(family, tmp_path):
+    sample = curved(family, 1500)
+    X = sample.X.assign(price=sample.X.price.mask(sample.X.noise > 0.7))
+    model = estimator(family).fit(X, sample.y)
+    again = estimator(family).fit(X, sample.y, regularizer=model.regularizer_)
+    assert again.terms_ == model.terms_
+    assert_allclose(predict(again, X), predict(model, X), atol=1e-4)
+    sb.save(model, tmp_path / "model.zip")
+    loaded = sb.load(tmp_path / "model.zip")
+    assert loaded.terms_ == model.terms_
+    assert_allclose(bounds_of(loaded, X), bounds_of(model, X))
+    assert np.isfinite([model.score(X), model.score(X, sample.y)]).all()
+    assert np.isfinite(model.sample_posterior(X, 3, random_state=0)).all()
+
+
+def test_a_grid_over_n0_can_search_too():
+    sample = curved("gaussian", 900)
+    grid = GridSearchCV(sb.ConjugateGaussian(search=True), {"n0": [1.0, 1e6]}, cv=3)
+    assert grid.fit(sample.X, sample.y).best_params_ == {"n0": 1.0}
+    assert Curve("age") in grid.best_estimator_.terms_
+
+
+def test_an_integer_id_gets_its_own_effects():
+    sample = simulate("gaussian", 3000, [150], n_numeric=1, n0=1)
+    X = sample.X.assign(k0=sample.X.k0.str[5:].astype(int))
+    found, named = (sb.ConjugateGaussian().fit(own, sample.y) for own in (X, sample.X))
+    assert Key("k0") in found.terms_
+    assert_allclose(found.predict(X), named.predict(sample.X), atol=0.05)
+
+
+def test_a_stream_finds_the_joint_key_that_fit_does():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(8, size=(2, 2000))
+    X = pd.DataFrame({"a": a, "b": b}).astype(str)
+    y = rng.normal(size=(8, 8))[a, b] + rng.normal(size=2000)
+    whole = sb.ConjugateGaussian().fit(X, y)
+    halves = sb.ConjugateGaussian(categorical_features="all")
+    halves.partial_fit(X[:900], y[:900]).partial_fit(X[900:], y[900:])
+    assert len(whole.terms_) == 3
+    assert halves.terms_ == whole.terms_
+    assert_allclose(halves.predict(X), whole.predict(X), atol=1e-7)
+
+
+def test_small_levels_are_shrunk_toward_their_like():
+    rng = np.random.default_rng(0)
+    sizes = np.geomspace(1, 300, 400).astype(int)
+    level = np.repeat(np.arange(400), sizes)
+    truth = np.log(sizes) / 2 + rng.normal(0, 0.2, 400)
+    X = pd.DataFrame({"shop": level.astype(str)})
+    model = sb.ConjugateGaussian().fit(X, rng.normal(truth[level]))
+    assert LevelSize("shop") in model.terms_
+    small = sizes[level] < 3
+    assert model.predict(X[small]).mean() == pytest.approx(truth[level][small].mean(), abs=0.15)
+    assert truth.mean() < model.predict(pd.DataFrame({"shop": ["new"]}))[0] < truth[level].mean()
+
+
+if __name__ == "__main__":
+    for family in FAMILIES:
+        kinds = NULLS + ["overdispersed"] * (family == "poisson")
+        rates = {k: sum(adds_a_false_term(family, k, s) for s in range(100)) for k in kinds}
+        share = np.mean([coverage(family, seed) for seed in range(30)])
+        print(f"{family}: false terms in 100 fits {rates}; 90% intervals cover {share:.3f}")
