@@ -213,7 +213,7 @@ def latency():
         for n_rows in 1000, len(keys):
             ours = estimator("bernoulli", categorical_features="all").fit(X[:n_rows], y[:n_rows])
             times.append(seconds(partial(ours.predict_proba, X[:1]), repeats=200) * 1e3)
-        peer = seconds(partial(TargetEncoder().fit(X, y).transform, X[:1])) * 1e3
+        peer = seconds(partial(TargetEncoder().fit(X, y).transform, X[:1]), is_peer=True) * 1e3
         print(
             f"one row, {kind}: {times[0]:.3f} ms at 1,000 keys, {times[1]:.3f} ms at 1,000,000;"
             f" TargetEncoder {peer:.1f} ms"
@@ -232,7 +232,7 @@ def tabulate(group):
     for n_rows in SIZES:
         repeats = 2 if n_rows == SIZES[-1] else 15
         for name, kind, ours, peer in group(n_rows, np.random.default_rng(0)):
-            ratio = seconds(peer, repeats, patience=0.5) / seconds(ours, repeats, patience=0.5)
+            ratio = seconds(peer, repeats, 0.5, is_peer=True) / seconds(ours, repeats, patience=0.5)
             cells[name, kind].append(f"{ratio:.1f}" if ratio < 10 else f"{ratio:.0f}")
             if n_rows == SIZES[-1]:
                 cells[name, kind] += [f"{peak_megabytes(job):.0f}" for job in (ours, peer)]

@@ -44,8 +44,10 @@ def keys():
 
     for family in "gaussian", "bernoulli", "poisson":
         X, y = crossed(family, 200_000, [20_000, 4_000, 50], 5)
-        fits = partial(estimator(family).fit, X, y), partial(fit_gpboost, family, X, y)
-        compare(f"{family}, 3 keys and 5 numbers", *fits, goal=5)
+        for search, goal in (False, 10), (True, 5):
+            ours = partial(estimator(family, search=search).fit, X, y)
+            name = f"{family}, 3 keys and 5 numbers, search={search}"
+            compare(name, ours, partial(fit_gpboost, family, X, y), goal, repeats=2)
     on_tasks(["flights", "lecturers"], fit_gpboost, goal=5)
 
 
@@ -103,7 +105,7 @@ def numeric():
             y = outcomes(family, eta, rng)
             # On the sparse problem, RidgeCV would need a 20 GB matrix.
             if kind == "dense" or (kind == "sparse" and family != "gaussian"):
-                fits = partial(estimator(family).fit, X, y), partial(search.fit, X, y)
+                fits = partial(estimator(family, search=False).fit, X, y), partial(search.fit, X, y)
                 compare(f"{family}, {kind}, n0 learned", *fits, 2 if family == "gaussian" else 3)
             single = equally_precise(single_fit(family, kind, X, n0=10), X, y)
             fits = partial(estimator(family, n0=10).fit, X, y), partial(single.fit, X, y)

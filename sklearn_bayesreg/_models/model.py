@@ -62,9 +62,8 @@ class Model(KeyedState):
         return self.stream
 
     def merged(self, other: Self) -> Self:
-        merged, own, theirs = super().merged(other), self.plan, other.plan
-        check_match(terms=(own.more, theirs.more), search=(own.search, theirs.search))
-        return merged
+        check_match(terms=(self.plan.more, other.plan.more))
+        return super().merged(other)
 
     def continued(self, batch: Self) -> Self:
         return KeyedState.continued(

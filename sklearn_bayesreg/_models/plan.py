@@ -63,7 +63,7 @@ class Plan:
         if is_word(estimator.categorical_features, "from_dtype"):
             named = {at for group in groups for at in group}
             unnamed = {at: table.order(at) for at in layout.key_columns if at not in named}
-        found_n0 = None if isinstance(n0, str | Mapping) else n0
+        found_n0 = None if n0 is None or isinstance(n0, str | Mapping) else float(n0)
         return layout, cls(tuple(more.values()), search, found_n0, unnamed)
 
     def terms(self, layout: Layout) -> list[Term]:

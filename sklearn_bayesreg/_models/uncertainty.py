@@ -66,7 +66,7 @@ class UncertaintyMixin(ConjugateModel):
 
         Parameters
         ----------
-        term : column name, position, tuple or "slopes", default=None
+        term : column name, position, tuple, "slopes" or one of ``terms_``, default=None
             May be left out when the model has at most one key term.
         coverage : float, default=0.9
             The probability inside each interval.
@@ -82,7 +82,8 @@ class UncertaintyMixin(ConjugateModel):
             the levels with ``q_value <= 0.1`` expects at most 10% false discoveries. A joint key
             is shown as text, with a ``key_<column>`` for each part. The multinomial has a column
             for each class, as in ``estimate_<class>``. For ``"slopes"``, ``key`` names the column
-            and ``std_error`` replaces ``n`` and ``raw``.
+            and ``std_error`` replaces ``n`` and ``raw``. A curve or a surface is shown likewise,
+            on a grid and on the link scale; dates there are days since 1970.
         """
         _check_coverage(coverage)
         if threshold is not None and not is_between(threshold, -np.inf, np.inf):

@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 
 from .._typing import Array
 from ..terms import Curve, Interaction, Key, Term
@@ -77,6 +78,28 @@ def own_values(
             yield Candidate(
                 term, float(residuals.gain(*residuals.sums(*cells))), partial(_given, *cells)
             )
+
+
+def twisted(views: Sequence[View], residuals: Residuals) -> set[int]:
+    """Return the columns of pairs whose product of ranks stands out, from one matrix product.
+
+    This is how columns with no effect of their own come to be paired.
+    """
+    ordered = [view for view in views if view.knots is not None or view.width == 2]
+    if len(ordered) < 2:
+        return set()
+    ranks = np.array([view.codes for view in ordered], dtype=np.float32)
+    ranks -= ranks.mean(1, keepdims=True)
+    squares, statistic = ranks * ranks, np.zeros((len(ranks), len(ranks)))
+    for score, noise in zip(residuals.score, residuals.squares, strict=True):
+        scale = np.sqrt(noise.mean()) + 1e-300
+        products = (ranks * (score / scale).astype(np.float32)) @ ranks.T
+        variances = (squares * (noise / scale / scale).astype(np.float32)) @ squares.T
+        statistic += products**2 / (variances + 1e-30)
+    first, second = np.triu_indices(len(ranks), 1)
+    chances = chdtrc(len(residuals.score), statistic[first, second])
+    best = [at for at in np.argsort(chances)[:4] if chances[at] * len(chances) < 0.1]
+    return {ordered[side[at]].at for at in best for side in (first, second)}
 
 
 def pairs(training: Training, views: Sequence[View], residuals: Residuals) -> Iterator[Candidate]:

@@ -91,11 +91,15 @@ class Search:
             return found
         for own in found:
             importances |= dict.fromkeys(training.positions(own.term.columns), np.inf)
-        pairs = list(candidates.pairs(training, self._paired(bases, importances), residuals))
+        pairs = list(
+            candidates.pairs(training, self._paired(bases, importances, residuals), residuals)
+        )
         return found + self._choose("pairs", pairs, known, residuals, _PAIRS_A_ROUND)
 
-    def _paired(self, bases: Sequence[Basis], importances: dict[int, float]) -> list[View]:
-        """A numeric column that has a key of many values is paired as that, too."""
+    def _paired(
+        self, bases: Sequence[Basis], importances: dict[int, float], residuals: Residuals
+    ) -> list[View]:
+        """Return the columns to pair: any whose product stands out, then those of most effect."""
         dataset = self.training.dataset
         views = list(self._numbers)
         for basis in bases:
@@ -103,7 +107,8 @@ class Search:
                 (at,) = basis.columns
                 if at in dataset.codes and replication(basis.totals, basis.totals.size):
                     views.append(View(at, dataset.codes[at], basis.width))
-        views.sort(key=lambda view: -importances.get(view.at, 0.0))
+        first = candidates.twisted(views, residuals) if len(views) > MAX_PAIRED else ()
+        views.sort(key=lambda view: (view.at not in first, -importances.get(view.at, 0.0)))
         return sorted(views[:MAX_PAIRED], key=lambda view: view.at)
 
     def _choose(

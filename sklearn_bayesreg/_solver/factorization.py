@@ -164,7 +164,7 @@ class Factorization:
         residual = target - self._schur(self._moves) if self._moves.any() else target
         while np.any(left < last / 3):
             scale, last = np.sqrt(left), left
-            change, residual = self._solve(residual / scale, 2e-6 * len(scale))
+            change, residual = self._solve(residual / scale, 1e-5)
             self._moves, residual = self._moves + change * scale, residual * scale
             explained = target + residual
             left = diagonal - np.einsum("ij,ij->j", self._moves, explained)

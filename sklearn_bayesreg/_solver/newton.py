@@ -8,7 +8,7 @@ import numpy as np
 from .._input.totals import Totals, is_constant, times
 from .._typing import Array
 from ..families._regression import RegressionFamily
-from .blocks import Design
+from .blocks import Design, Grouped
 from .factorization import Factorization
 from .hessian import Hessian, Partition
 from .krylov import conjugate_gradient
@@ -17,6 +17,8 @@ from .penalties import Conjugate, Penalty
 MAX_STEPS = 200
 #: A learned prior mean follows the fit for this many steps. Any value gives a valid model.
 _MAX_FOLLOWED = 40
+#: The furthest that a level's effect moves in one step, on the link scale.
+_LEVEL_REACH = 8.0
 
 
 class Point:
@@ -176,6 +178,11 @@ class Newton:
         # Curvature changes by at most exp(distance), so a short step passes with no evaluation.
         reach = 0.0 if self.family.quadratic else max(distance, np.abs(step).max())
         length, before = 1.0, self._objective() if reach > 0.5 else 0.0
+        if reach > _LEVEL_REACH:
+            # One level can overshoot while the sum still falls, to where its curvature underflows.
+            blocks = zip(self.design.blocks, self.design.slices, strict=True)
+            moves = [np.abs(step[at]).max() for block, at in blocks if isinstance(block, Grouped)]
+            length = _LEVEL_REACH / max([_LEVEL_REACH, *moves])
         while True:
             self._move(
                 origin + length * step, start.eta + (change if length == 1 else length * change)

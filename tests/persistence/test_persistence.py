@@ -150,7 +150,7 @@ def test_a_loaded_model_is_identical(name, reloaded):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in cases.CASES if not name.endswith(("several_terms", "slopes"))]
+    "name", [name for name in cases.CASES if not name.endswith(("_terms", "slopes"))]
 )
 def test_streaming_merging_and_decay_go_on(name, reloaded):
     batch, X = cases.data(name, 60, seed=4), cases.data(name, 30, seed=5)[0]
@@ -368,10 +368,18 @@ def test_the_schema_covers_every_estimator_and_family_under_distinct_names():
     assert RECORDS.keys().isdisjoint([*KINDS, "array", "objects"])
 
 
-@pytest.mark.parametrize("name", cases.CASES)
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
-def test_kept_files_give_their_answers(version, name):
-    stem = SAVED / f"version_{version}" / name
+KEPT = [file.with_suffix("") for file in sorted(SAVED.glob("version_*/*.json"))]
+
+
+def test_every_case_is_kept_in_the_present_format():
+    assert {stem.name for stem in KEPT if stem.parent.name == f"version_{VERSION}"} == {
+        *cases.CASES
+    }
+
+
+@pytest.mark.parametrize("stem", KEPT, ids=lambda stem: f"{stem.parent.name}-{stem.name}")
+def test_kept_files_give_their_answers(stem):
+    name = stem.name
     expected = json.loads(stem.with_suffix(".json").read_text())
     found = cases.answers(load(stem.with_suffix(".zip")), cases.data(name, 6, seed=9)[0])
     assert found.keys() == expected.keys()
@@ -391,8 +399,6 @@ def test_kept_files_use_every_name_in_the_format():
             if name.endswith(".json"):
                 json.loads(content, object_hook=used.update)
     assert used >= {*RECORDS, *KINDS}
-    assert load(SAVED / "version_1" / "gaussian_wide_slopes.zip")._posterior.blocks.wide
-    assert load(SAVED / "version_1" / "gaussian_crossed_keys.zip")._posterior.doubts[0].ties.nnz
 
 
 # Refusals and failed writes

@@ -29,6 +29,7 @@ from sklearn_bayesreg import (
     save,
 )
 from sklearn_bayesreg.persistence._schema import VERSION
+from sklearn_bayesreg.terms import Curve, Interaction, Key, LevelSize
 
 KEYS = [
     *("a", "", 'é"\\\n\0😀', b"\0\xff", None, True, -7, 2**64 + 1, 0.1, np.inf, UUID(int=5)),
@@ -130,6 +131,13 @@ CASES = {
         "spend",
     ),
     "gaussian_wide_slopes": (ConjugateGaussian, _words(1100), "spend"),
+    "gaussian_named_terms": (
+        lambda: ConjugateGaussian(
+            terms=[Curve("gaps"), Interaction("price", "region"), Key("site"), LevelSize("ad")]
+        ),
+        _columns("ad", "site", "region", "price", "gaps"),
+        "spend",
+    ),
     "density_gaussian": (ConjugateDensity, _columns("price", "spend"), None),
     "density_multinomial_mid_stream": (
         lambda: ConjugateDensity("multinomial", n0=4),

@@ -75,6 +75,13 @@ def test_the_regularizer_and_a_saved_file_reproduce_the_fit(family, tmp_path):
     assert np.isfinite(model.sample_posterior(X, 3, random_state=0)).all()
 
 
+def test_columns_with_no_effect_of_their_own_are_paired_in_a_wide_table():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 60))
+    y = rng.normal(X[:, :30].sum(1) / 5 + X[:, 40] * X[:, 50] / 2)
+    assert Interaction(40, 50) in sb.ConjugateGaussian().fit(X, y).terms_
+
+
 def test_a_grid_over_n0_can_search_too():
     sample = curved("gaussian", 900)
     grid = GridSearchCV(sb.ConjugateGaussian(search=True), {"n0": [1.0, 1e6]}, cv=3)
