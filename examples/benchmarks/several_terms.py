@@ -128,7 +128,7 @@ def growth():
         (time, memory, resident), growths = costs[-1], np.divide(costs[1:], costs[:-1]).round(1)
         print(
             f"{family}, 10 million rows: {time:.1f} s, {memory:.0f} MB, process {resident:.1f} GB"
-            f" (goal 4); each tenfold step takes {growths[:, 0]} times the time (goal 15)"
+            f" (goal 2); each tenfold step takes {growths[:, 0]} times the time (goal 15)"
             f" and {growths[:, 1]} times the memory (goal 12)",
             flush=True,
         )

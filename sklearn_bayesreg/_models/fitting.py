@@ -31,6 +31,8 @@ from .plan import Plan
 _LOOKS, _ROUNDS_BETWEEN = 5, 2
 #: With numeric columns, the search reads this many rows, or this share of them if that is more.
 _SAMPLE_ROWS, _SAMPLE_SHARE = 20_000, 1 / 8
+#: Keys alone are read whole, so that a stream finds what `fit` does, up to this many combinations.
+_MAX_COMBINATIONS = 2_000_000
 
 
 def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose: int) -> Fitted:
@@ -63,7 +65,7 @@ def _search(draft: Draft, n0: float | None) -> None:
     dataset = draft.training.dataset
     n_rows = len(dataset.totals)
     n_sampled = max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * n_rows))
-    if dataset.numeric is None or n_rows < 1.5 * n_sampled:
+    if n_rows < (_MAX_COMBINATIONS if dataset.numeric is None else 1.5 * n_sampled):
         return _grow(draft, n0)
     rows = np.sort(np.random.default_rng(0).choice(n_rows, n_sampled, replace=False))
     training = replace(draft.training, dataset=dataset.take(rows))

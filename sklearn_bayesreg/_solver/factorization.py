@@ -120,7 +120,7 @@ class Factorization:
             lambda x: x + roots * design.apply(variance * design.transpose(roots * x)),
             lambda x: x / diagonal,
             signs,
-            1e-3 * partition.slack * np.sum((1 - 1 / diagonal) ** 2 / diagonal) * _TRACE_PROBES,
+            1e-5 * partition.slack * np.sum((1 - 1 / diagonal) ** 2 / diagonal) * _TRACE_PROBES,
         )[0]
         sums = design.transpose(roots * signs), design.transpose(roots * solved)
         known = np.ones(len(large))
