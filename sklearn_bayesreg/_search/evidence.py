@@ -12,6 +12,8 @@ from ..families._regression import RegressionFamily
 
 #: Prior precisions to try, as multiples of a typical cell's information.
 _PRECISIONS = 4.0 ** np.arange(-3, 4)
+#: Residuals of labels that show less than this share of their variance come of overfitting.
+_LEAST_DISPERSION = 0.75
 
 
 @dataclass
@@ -55,6 +57,8 @@ class Residuals:
             )
             squares, rows = np.square(score), np.ones(len(rows))
         dispersion = squares.sum(1) / information.sum(1) + 1e-300
+        if family.has_trials:  # labels that a fit nearly separates are no less noisy for that
+            dispersion *= max(_LEAST_DISPERSION * information.sum() / (squares.sum() + 1e-300), 1)
         channels = mean.shape[1]
         at = np.full(channels, 1 / channels) if family.vector else prior_mean
         return cls(

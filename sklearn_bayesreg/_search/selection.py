@@ -26,7 +26,8 @@ _PAIRS_A_ROUND, MAX_WIDTH = 8, 1500
 #: A term must gain this many nats beyond the log of the number tried. About one search in a hundred
 #: then adds a false term of each kind.
 _MARGIN = 2.0
-#: Once a table is known not to be linear, a curve need only be a little likelier than its line.
+#: Once a table is known not to be linear, a curve need only be a little likelier than its line;
+#: more so in a wide table, where chance would favour many.
 _LIKELIER = 0.25
 #: A term must also gain this share of what the model has gained over its intercept, and as much
 #: again for each hundred coefficients that it costs.
@@ -129,7 +130,7 @@ class Search:
             term, gain, n0, width = candidate.term, candidate.gain, None, 0
             threshold = _MARGIN + max(np.log(len(offered) / (1 + self._counts[kind]) ** 2), -1)
             if kind == "curves" and self._counts.total():
-                threshold = _LIKELIER
+                threshold = _LIKELIER + max(np.log(len(offered) / MAX_PAIRED), 0)
             if gain - candidate.choices < threshold or len(found) == limit:
                 break
             if any(own.term == term for own in found):

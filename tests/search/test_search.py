@@ -82,6 +82,14 @@ def test_columns_with_no_effect_of_their_own_are_paired_in_a_wide_table():
     assert Interaction(40, 50) in sb.ConjugateGaussian().fit(X, y).terms_
 
 
+def test_one_curve_does_not_bring_many_into_a_wide_table():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 300))
+    model = sb.ConjugateGaussian().fit(X, rng.normal(2 * np.abs(X[:, 0])))
+    assert Curve(0) in model.terms_
+    assert len(model.terms_) < 10
+
+
 def test_a_grid_over_n0_can_search_too():
     sample = curved("gaussian", 900)
     grid = GridSearchCV(sb.ConjugateGaussian(search=True), {"n0": [1.0, 1e6]}, cv=3)
