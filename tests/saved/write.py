@@ -153,6 +153,8 @@ CASES = {
     "encoder_joint_key": (_encoder, _columns("region", "ad", "price"), "colour"),
     "encoder_mid_stream": (lambda: ConjugateEncoder(prior_mean=0.4), _columns("ad"), "clicked"),
 }
+#: The exact covariance of the wide slopes takes 10 MB, and uses no record that the others lack.
+KEPT = CASES.keys() - {"gaussian_wide_slopes"}
 
 
 def data(name, n_rows=240, seed=0):
@@ -180,7 +182,7 @@ def answers(model, X):
 def main():
     folder = Path(__file__).with_name(f"version_{VERSION}")
     folder.mkdir(exist_ok=True)
-    for name in CASES:
+    for name in KEPT:
         if not (folder / f"{name}.zip").exists():
             model = fit(name)
             save(model, folder / f"{name}.zip")
