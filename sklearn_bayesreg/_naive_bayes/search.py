@@ -32,7 +32,8 @@ def best_n0(loss: Callable[[float], float], centre: float, start: float, ml: boo
 
     def fine_slope(at: float) -> float:
         fall = objective(at - 0.01) - objective(at + 0.01)
-        return 0.0 if abs(fall) < 1e-6 and at > _REACH / 3 else fall / 0.02  # else rounding decides
+        rounding = 1e-6 * np.exp(max(at - 2 * _REACH / 3, 0))  # far out, it grows with n0
+        return 0.0 if abs(fall) < rounding and at > _REACH / 3 else fall / 0.02
 
     best = maximize(fine_slope if ml else parabola_slope, STEP / 2, STEP / 2, (-_REACH, _REACH))
     return np.inf if ml and best == _REACH else float(start * np.exp(best))
