@@ -64,6 +64,10 @@ class Draft:
         )
 
     @property
+    def is_one_group(self) -> bool:
+        return all(isinstance(basis, KeyBasis) and basis.width == 1 for basis in self.active)
+
+    @property
     def solver(self) -> Problem | LevelPosterior:
         if self._solver is None:
             self._solver = self._closed_form() or self._problem()
@@ -203,8 +207,7 @@ class Draft:
                 self._effects[basis.term] = basis.effects(
                     self.training, self.n0[basis.term], active
                 )
-        one_group = all(isinstance(basis, KeyBasis) and basis.width == 1 for basis in active)
-        pooled = Pooled(self.family, totals, self.prior, one_group)
+        pooled = Pooled(self.family, totals, self.prior, self.is_one_group)
         effects = {basis.term: self._effects[basis.term] for basis in active} | {
             None: self._intercept(pooled)
         }

@@ -175,9 +175,13 @@ def _times(strengths: Mapping[Any, Any] | None, factor: float) -> dict[Any, Any]
 
 
 def _warn_if_inert(draft: Draft) -> None:
-    one_group = all(isinstance(basis, KeyBasis) and basis.width == 1 for basis in draft.active)
     acting = [draft.n0[basis.term] for basis in draft.active] or [*draft.n0.values()][:1]
-    if one_group and not draft.family.has_trials and draft.prior.mean is None and any(acting):
+    if (
+        draft.is_one_group
+        and not draft.family.has_trials
+        and draft.prior.mean is None
+        and any(acting)
+    ):
         warnings.warn(
             "n0 has nothing to act on: the rows form one group, whose own mean is the learned "
             "prior mean. Set prior_mean to shrink toward a value.",

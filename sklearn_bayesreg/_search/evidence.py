@@ -44,18 +44,19 @@ class Residuals:
         """Groups with the same `first_equal` count as a single observation."""
         mean = family.interior(mean)
         excess = times(totals.size, mean) - totals.total
-        squares = np.square(excess) / totals.rows[:, None]
-        if totals.single_trials or totals.scatter is not None:
-            squares += times(totals.size / totals.rows, totals.full_scatter())
-        squares = times(totals.importance(), family.gradient(mean, family.gradient(mean, squares)))
-        information = times(totals.size, family.information(mean))
-        score, information = -family.gradient(mean, excess).T, information.T
-        squares, rows = squares.T, totals.rows / totals.importance()
-        if first_equal is not None:
+        score = -family.gradient(mean, excess).T
+        information = times(totals.size, family.information(mean)).T
+        if first_equal is None:
+            squares = np.square(excess) / totals.rows[:, None]
+            if totals.single_trials or totals.scatter is not None:
+                squares += times(totals.size / totals.rows, totals.full_scatter())
+            squares = family.gradient(mean, family.gradient(mean, squares))
+            squares, rows = times(totals.importance(), squares).T, totals.rows / totals.importance()
+        else:
             score, information = (
-                _sums(first_equal, own, len(rows)) for own in (score, information)
+                _sums(first_equal, own, len(totals)) for own in (score, information)
             )
-            squares, rows = np.square(score), np.ones(len(rows))
+            squares, rows = np.square(score), np.ones(len(totals))
         dispersion = squares.sum(1) / information.sum(1) + 1e-300
         if family.has_trials:  # labels that a fit nearly separates are no less noisy for that
             dispersion *= max(_LEAST_DISPERSION * information.sum() / (squares.sum() + 1e-300), 1)

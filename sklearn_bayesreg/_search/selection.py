@@ -19,7 +19,7 @@ from .candidates import Candidate
 from .evidence import Residuals
 from .views import View
 
-#: Pairs are formed among this many columns, those of most effect.
+#: Pairs are formed among this many columns.
 MAX_PAIRED = 16
 #: The most pairs that one round adds, and the most coefficients of surfaces that the search adds.
 _PAIRS_A_ROUND, MAX_WIDTH = 8, 1500
@@ -168,8 +168,10 @@ class Search:
         ]
         found = []
         for key in keys:
-            term, trend = LevelSize(*key.term.columns), log_sizes(key.totals.size)
-            if term in known or not (self.free_mean and trend.any() and _size_is_settled(key)):
+            term = LevelSize(*key.term.columns)
+            if term in known or not (self.free_mean and _size_is_settled(key)):
+                continue
+            if not (trend := log_sizes(key.totals.size)).any():
                 continue
             score, information = residuals.sums(self.training.memo["level", key.name], key.width)
             information *= prior_weights[key]
