@@ -12,27 +12,14 @@ from .._base.keyed import KeyedState
 from .._input.dataset import Dataset
 from .._input.numbers import spells_numbers
 from .._input.totals import sum_by
-from .._search.evidence import Residuals
-from .._search.selection import Search, prefers_equal_spread
-from .._search.views import first_equal_rows
-from .._solver.effects import Start
 from .._solver.threads import blas_threads
 from .._solver.units import Units
 from .._typing import Array
-from ..terms import Interaction, Key, Term
 from ..terms.base import Fitted
-from ..terms.interaction import LEVELS
-from ..terms.key import EQUAL_SPREAD, KeyBasis
 from ..terms.training import Training
 from .draft import Draft
+from .growth import add_supported_terms
 from .plan import Plan
-
-#: How often the search looks at the residuals, and the rounds of learning between looks.
-_LOOKS, _ROUNDS_BETWEEN = 5, 2
-#: With numeric columns, the search reads this many rows, or this share of them if that is more.
-_SAMPLE_ROWS, _SAMPLE_SHARE = 20_000, 1 / 8
-#: Keys alone are read whole, so that a stream finds what `fit` does, up to this many combinations.
-_MAX_COMBINATIONS = 2_000_000
 
 
 def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose: int) -> Fitted:
@@ -48,7 +35,7 @@ def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose:
         draft.add(plan.terms(layout), prior.n0)
         _warn_if_inert(draft)
         if plan.search:
-            _search(draft, plan.found_n0 and plan.found_n0 / units.size)
+            add_supported_terms(draft, plan.found_n0 and plan.found_n0 / units.size)
         fitted = draft.finish()
     asked = [*state.prior.n0, *[plan.found_n0] * (len(fitted.n0) - len(prior.n0))]
     n0 = [
@@ -58,98 +45,6 @@ def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose:
     return replace(
         fitted, n0=n0, coefficient_n0=_times(fitted.coefficient_n0, units.size), units=units
     )
-
-
-def _search(draft: Draft, n0: float | None) -> None:
-    """Add the terms that the data support."""
-    dataset = draft.training.dataset
-    n_rows = len(dataset.totals)
-    n_sampled = max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * n_rows))
-    if n_rows < (_MAX_COMBINATIONS if dataset.numeric is None else 1.5 * n_sampled):
-        return _grow(draft, n0)
-    rows = np.sort(np.random.default_rng(0).choice(n_rows, n_sampled, replace=False))
-    training = replace(draft.training, dataset=dataset.take(rows))
-    trial = Draft(draft.family, training, draft.prior, draft.report)
-    trial.add([basis.term for basis in draft.bases.values()], draft.n0.values())
-    _grow(trial, n0)
-    new = [
-        b.term
-        for t, b in trial.bases.items()
-        if t not in draft.bases or b.term.form != draft.bases[t].term.form
-    ]
-    draft.add(new, [n0] * len(new))
-    smooth = [
-        term for term in new if term in trial.starts and not isinstance(draft.bases[term], KeyBasis)
-    ]
-    draft.starts |= {
-        term: Start(trial.starts[term].shared_n0)
-        for term in smooth
-        if draft.bases[term].width == trial.bases[term].width
-    }
-
-
-def _grow(draft: Draft, n0: float | None) -> None:
-    family, training, totals = draft.family, draft.training, draft.training.dataset.totals
-    pooled = np.broadcast_to(
-        family.interior(totals.total.sum(0) / totals.size.sum()), totals.total.shape
-    )
-    _choose_spread(draft, pooled)
-    search = Search(training, free_mean=draft.prior.mean is None)
-    first_equal = first_equal_rows(training)
-    for look in range(_LOOKS):
-        mean, prior_mean, prior_weights, importances = draft.approach(_ROUNDS_BETWEEN + (look == 0))
-        residuals = Residuals.of(family, totals, mean, prior_mean, first_equal)
-        gained = _gained(draft, pooled, mean, residuals)
-        found = search.propose(
-            list(draft.bases.values()), residuals, prior_weights, importances, gained
-        )
-        if not found:
-            return
-        for own in found:
-            draft.add([_joined(own.term, draft)], [n0])
-            draft.report(f"added {own.term}")
-            if own.n0 is not None:
-                earlier = draft.starts.get(own.term, Start([]))
-                draft.starts[own.term] = replace(earlier, shared_n0=[*earlier.shared_n0, own.n0])
-
-
-def _choose_spread(draft: Draft, pooled: Array) -> None:
-    keys = [basis for basis in draft.active if isinstance(basis, KeyBasis)]
-    if not draft.family.vector or pooled.shape[1] < 3 or not keys:
-        return
-    residuals = Residuals.of(draft.family, draft.training.dataset.totals, pooled, pooled[0])
-    for key in keys:
-        levels = draft.training.memo["level", key.name]
-        if isinstance(key.term, Key) and prefers_equal_spread(key, residuals, levels, pooled[0]):
-            draft.add([Key.of(key.term.columns, [EQUAL_SPREAD])], [None])
-            draft.report(f"gave the classes equal spreads in {key.term}")
-
-
-def _gained(draft: Draft, pooled: Array, mean: Array, residuals: Residuals) -> float:
-    """Return the log-likelihood that the fit has gained over the pooled mean."""
-    family, totals = draft.family, draft.training.dataset.totals
-    before, after = (
-        family.link_loss(family.link(family.interior(m)), totals.size, totals.total)
-        for m in (pooled, mean)
-    )
-    dispersion = (
-        residuals.information.sum()
-        / (totals.size @ family.information(family.interior(mean))).sum()
-    )
-    return max(before - after, 0.0) / dispersion
-
-
-def _joined(term: Term, draft: Draft) -> Term:
-    """A new part goes after a term's others. A cut brings the broadest smooth part with it.
-
-    The search sees steps, so a step may win where the truth is a smooth twist.
-    """
-    known = draft.bases[term].term.form if term in draft.bases else ()
-    form = known + term.form
-    if isinstance(term, Interaction) and any(isinstance(v, float) for p in term.form for v in p):
-        broadest = tuple(LEVELS if view is LEVELS else 2 for view in term.form[0])
-        form += (broadest,) * (broadest not in form)
-    return type(term).of(term.columns, form)
 
 
 def _orders(plan: Plan, dataset: Dataset, state: KeyedState) -> dict[int, Array | None]:
