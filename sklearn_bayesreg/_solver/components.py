@@ -33,6 +33,8 @@ class Measures:
     free: int
     #: Twice the penalty over the dispersion, which the right n0 makes equal to the df.
     paid: Array
+    #: What Laplace's determinant adds to that under a normal prior.
+    skew: Array
     #: The df of the whole fit, for each trial or unit of size, and for each row.
     df_per_trial: float
     df_per_row: float
@@ -165,7 +167,10 @@ class NormalStrength(Component):
 
     def step(self, state: Array, fit: Measures, weak: float) -> tuple[Array, Array]:
         """Climbs to the maximum of a model in which each coefficient's data stay as they are."""
-        credibility, paid = fit.credibility[self.members].clip(0, 1), fit.paid[self.members]
+        credibility, paid = (
+            fit.credibility[self.members].clip(0, 1),
+            (fit.paid + fit.skew).clip(0)[self.members],
+        )
         move, slopes, heavy, n = np.zeros(len(state)), [], self._heavy, self.n_batches
         for _ in range(10):
             own, cost = _rescaled(credibility, paid, self.n0(move))
@@ -174,8 +179,7 @@ class NormalStrength(Component):
             # A coefficient's own n0 is at its mode; Laplace's term integrates it out.
             room = np.minimum(1 - own[heavy], max(1 - fit.df_per_row, 0))
             shares[heavy] += df[heavy] ** 2 / (self._tails + df[heavy] ** 2) * room
-            evidence, total, squares = (np.bincount(self.owner, x) for x in (shares, own, df * own))
-            evidence -= fit.overcount(fit.free * total, total / self._counts, self.pooled.size)
+            evidence, squares = (np.bincount(self.owner, x) for x in (shares, df * own))
             slope, information = self.hyperprior.posterior(
                 evidence, squares / 2, np.exp(state[:n] + move[:n]), self._unit * weak
             )

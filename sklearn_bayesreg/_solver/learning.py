@@ -213,9 +213,27 @@ class Learner:
             credibility=self.credibility,
             free=self.family.free_parameters(newton.totals.channels),
             paid=2 * newton.n0 * newton.penalty_values() / self.dispersion,
+            skew=self._skew(),
             df_per_trial=self.credibility.sum() / pooled.size,
             df_per_row=self.credibility.sum() / pooled.rows,
         )
+
+    def _skew(self) -> Array:
+        """Return what each coefficient pays beyond its mode's, as its posterior leans outward.
+
+        Laplace's determinant falls as the fit grows sure of its trials. This is that derivative,
+        with every row's η taken as equally uncertain.
+        """
+        newton, point = self.newton, self.newton.point
+        if not self.family.has_trials or all(c.term in self.keys for c in self.components):
+            return np.zeros(newton.design.width)
+        variance = self.credibility.sum() / np.einsum("ik->k", point.weights)
+        variance *= (share := self.family.free_parameters(len(variance)) / len(variance))
+        variance /= 1 + np.pi * variance / 8  # MacKay's: weights averaged over η flatten out
+        pull = point.apply_information(variance * self.family.variance_slope(point.mean))
+        pairs = zip(self._factors, newton.design.transpose(pull).T, strict=True)
+        shift = np.column_stack([factor.precondition(-own) for factor, own in pairs])
+        return share * np.einsum("ik,ik->i", shift, newton.prior_gradient())
 
     def _step(self, fit: Measures) -> tuple[Array, Array]:
         """Return the criterion's slope, and each component's own step."""

@@ -95,6 +95,9 @@ class Newton:
         """Return the diagonal of the prior's Hessian."""
         return self.n0[:, None] * np.vstack([penalty.curvature() for penalty in self.penalties])
 
+    def prior_gradient(self) -> Array:
+        return self.n0[:, None] * np.vstack([penalty.gradient() for penalty in self.penalties])
+
     def penalty_values(self) -> Array:
         """Return each coefficient's penalty for each unit of n0."""
         return np.concatenate([penalty.values() for penalty in self.penalties])
@@ -137,9 +140,7 @@ class Newton:
             self.factorize()
         first, energy = None, np.inf
         for n_steps in range(MAX_STEPS):
-            gradient = self._data_gradient + self.n0[:, None] * np.vstack(
-                [penalty.gradient() for penalty in self.penalties]
-            )
+            gradient = self._data_gradient + self.prior_gradient()
             step = self._precondition(-gradient)
             energy, last = -float(np.vdot(gradient, step)), energy
             # A far outlier's curvature hides all else until η has gone far enough to leave it.
