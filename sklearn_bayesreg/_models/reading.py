@@ -1,0 +1,97 @@
+"""From the arguments of `fit` to an unsolved model and its data."""
+
+from functools import partial
+from typing import Any, ClassVar
+
+from .._base.parameters import check_count, resolve_prior, strengths
+from .._base.stateful import StatefulEstimator
+from .._input.dataset import Dataset
+from .._input.engines import LazyTable, is_lazy
+from .._input.layout import Layout
+from .._input.named import split_named
+from .._input.stream import Stream
+from .._input.table import Table
+from .._input.targets import Observations, read_weights
+from .._input.totals import Totals
+from .._typing import Array
+from ..families._regression import RegressionFamily
+from ..regularizer import ConjugateRegularizer
+from .model import Model
+from .plan import Plan, term_name
+
+
+class ReadingMixin(StatefulEstimator[Model]):
+    #: For its traits alone. The posterior's family has the fitted shape.
+    _family: ClassVar[RegressionFamily]
+    n0: Any
+    weights: str
+    verbose: int
+
+    def _observe(
+        self, y: Any, weight: Array, table: Table, layout: Layout, classes: Array | None
+    ) -> Observations:
+        """Read y as this family's observations."""
+        raise NotImplementedError
+
+    def _read(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        regularizer: ConjugateRegularizer | None,
+        classes: Array | None = None,
+        known: Model | None = None,
+        is_batch: bool = False,
+    ) -> tuple[Any, Model, Dataset]:
+        """Return X as scikit-learn should see it, an unsolved model, and its data."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None. "
+                "To model the columns of X themselves, use ConjugateDensity."
+            )
+        read_table, earlier = (super()._table, known.weighting) if known else (Table, None)
+        statistics: Observations | Totals
+        if is_lazy(X):
+            lazy = LazyTable(X, y, sample_weight)
+            layout, plan = Plan.resolve(self, lazy, regularizer)
+            strengths(
+                self.n0, plan.names(layout), partial(term_name, labels=lazy.labels)
+            )  # before a long query
+            groups = lazy.group(layout, self._family.has_trials, signed=self._family.quadratic)
+            X, table = groups.X, read_table(groups.X)
+            observed, statistics, weighting = groups.read(
+                lambda values, weight: self._observe(values, weight, table, layout, classes),
+                self.weights,
+                earlier,
+            )
+        else:
+            n_features = self.n_features_in_ if known else None
+            X, y, sample_weight = split_named(X, y, sample_weight, n_features)
+            table = read_table(X)
+            layout, plan = Plan.resolve(self, table, regularizer)
+            weight = read_weights(sample_weight, table.n_rows)
+            observed = self._observe(y, weight, table, layout, classes)
+            observed, weighting = observed.weighted(self.weights, self._family.quadratic, earlier)
+            statistics = observed
+        naming = partial(term_name, labels=table.labels)
+        prior = resolve_prior(
+            self, regularizer, self._family, plan.names(layout), observed.channels, naming
+        )
+        if observed.are_labels and prior.dispersion not in (None, 1):
+            raise ValueError(
+                "dispersion applies to rows of counts, and y holds labels: a single trial cannot "
+                "be overdispersed."
+            )
+        dataset = Dataset.read(table, layout, statistics, is_batch)
+        model = Model(
+            family=self._family,
+            layout=layout,
+            prior=prior,
+            regularizer=regularizer,
+            classes=observed.classes,
+            weighting=weighting,
+            plan=plan,
+            stream=None if layout.numeric else Stream((dataset,)),
+            verbose=check_count(self.verbose, "verbose", 0),
+        )
+        return X, model, dataset
