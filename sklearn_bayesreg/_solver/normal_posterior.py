@@ -28,6 +28,9 @@ class NormalPosterior(Posterior):
     #: One a block.
     penalties: Array
     free_intercept: bool
+    #: The prior's precision for each coefficient: behind the estimates, and behind the covariances,
+    #: which allow for doubt about a learned prior. Files of version 1 lack them.
+    precisions: tuple[Array, Array] | None = None
 
     @property
     def covariances(self) -> list[Covariance]:
@@ -40,6 +43,9 @@ class NormalPosterior(Posterior):
 
     def mean(self, rows: Design) -> Array:
         return self._mean(rows.apply(self.coefficients))
+
+    def link(self, rows: Design) -> Array:
+        return rows.apply(self.coefficients)
 
     def strength(self, rows: Design, mean: Array) -> Array:
         variance = self._variance(rows) + (0.0 if rows.unknown is None else rows.unknown)

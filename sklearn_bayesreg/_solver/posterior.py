@@ -26,6 +26,10 @@ class Posterior(ABC):
     def mean(self, rows: Design) -> Array:
         """Return the prediction."""
 
+    def link(self, rows: Design) -> Array:
+        """Return η."""
+        return self.family.identify(self.family.link(self.family.interior(self.mean(rows))))
+
     @abstractmethod
     def strength(self, rows: Design, mean: Array) -> Array:
         """Return the strength of the conjugate distribution that describes each row's mean."""

@@ -77,9 +77,27 @@ def _solution(old: Saved, layout: Saved) -> Saved:
     if posterior.name == "several_terms_posterior":
         posterior = _normal_posterior(posterior)
     fields = {"vocabularies": old["vocabularies"], "n0": old["n0"], "coefficient_n0": None}
-    fields["spelled"] = {}
+    fields |= {"spelled": {}, "times": {}}
+    fields["population"] = _population(posterior, terms) if len(numeric) else None
     fields["units"] = Saved("units", {"importance": 1.0, "precision": 1.0})
     return Saved("solution", fields | {"terms": terms, "active": active, "posterior": posterior})
+
+
+def _population(posterior: Saved, terms: list[Saved]) -> Saved | None:
+    """The rows were not described. One row of average keys and numbers stands in for them."""
+    if posterior.name != "normal_posterior":
+        return None
+    coefficients = posterior["coefficients"]
+    row, size = np.zeros(coefficients.shape), 1.0
+    for term, at in zip(terms, posterior["slices"], strict=False):
+        if term.name == "key_basis":
+            size = float(term["totals"]["size"].sum())
+            row[at] = term["totals"]["size"][:, None] / size
+    row[-1] = 1
+    eta = (row * coefficients).sum(0, keepdims=True)
+    cells = Saved("cells", {"weight": np.ones(1), "eta": eta, "response": np.ones(1)})
+    fields = {"cells": cells, "row": row, "size": size, "backgrounds": {}, "expected": {}}
+    return Saved("population", fields)
 
 
 def _normal_posterior(old: Saved) -> Saved:
@@ -103,6 +121,7 @@ def _normal_posterior(old: Saved) -> Saved:
             unseen_variance, [(0, len(parts) - len(unseen_variance)), (0, 0)]
         ),
         "penalties": np.append(old["term_penalties"], 0.0),
+        "precisions": None,
     }
     return Saved("normal_posterior", fields)
 

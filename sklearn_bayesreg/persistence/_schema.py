@@ -45,6 +45,7 @@ from ..terms.curve import CurveBasis
 from ..terms.interaction import SurfaceBasis
 from ..terms.key import KeyBasis
 from ..terms.level_size import LevelSizeBasis
+from ..terms.population import Background, Cells, Population, Strata
 from ..terms.slopes import SlopesBasis
 from ._records import Saved
 
@@ -130,8 +131,13 @@ RECORDS = {
         "family layout prior regularizer classes weighting plan stream solution=solved verbose",
     ),
     "solution": Record(
-        Fitted, "vocabularies terms n0 active posterior coefficient_n0 units spelled"
+        Fitted,
+        "vocabularies terms n0 active posterior coefficient_n0 units spelled population times",
     ),
+    "population": Record(Population, "cells row size backgrounds expected"),
+    "background": Record(Background, "constant cells row strata"),
+    "strata": Record(Strata, "values cells"),
+    "cells": Record(Cells, "weight eta response"),
     "plan": Record(Plan, "more search found_n0 unnamed"),
     "key": Record(terms.Key, _TERM),
     "slopes": Record(terms.Slopes, _TERM),
@@ -153,7 +159,7 @@ RECORDS = {
     "normal_posterior": Record(
         NormalPosterior,
         f"{_POSTERIOR} slices coefficients credibility covariances=uncertainty unseen_variance "
-        "penalties free_intercept",
+        "penalties free_intercept precisions",
         uncertainty=attrgetter("covariances"),
     ),
     "covariance": Record(Covariance, "loadings ties own variances"),

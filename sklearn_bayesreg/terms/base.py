@@ -15,6 +15,7 @@ from .._solver.effects import Effects
 from .._solver.posterior import Posterior
 from .._solver.units import Units
 from .._typing import Array, TermName
+from .population import Population
 from .training import Training
 
 
@@ -86,6 +87,10 @@ class Fitted:
     units: Units = field(default_factory=Units)
     #: The key columns that terms read as numbers, each with its order if it has one.
     spelled: dict[int, Array | None] = field(default_factory=dict)
+    #: Kept unless the model has keys alone, and so still has its totals.
+    population: Population | None = None
+    #: The numeric columns that held dates ("M") or durations ("m").
+    times: dict[int, str] = field(default_factory=dict)
 
     def block(self, term: "Basis") -> int | None:
         """Return a term's position among the posterior's blocks."""

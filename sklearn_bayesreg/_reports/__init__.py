@@ -1,0 +1,1 @@
+"""Reports on a fitted model: standardised levels, contrasts and effects."""
