@@ -2,39 +2,33 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, gen_batches
 
-from .._base.parameters import check_count, is_word, redirecting, resolve_prior, strengths
-from .._base.stateful import StatefulEstimator
-from .._input.dataset import Dataset, read_exposure
-from .._input.engines import LazyTable, is_lazy
-from .._input.layout import Layout
+from .._base.parameters import is_word, redirecting
+from .._input.dataset import read_exposure
 from .._input.named import split_named
-from .._input.stream import Stream
 from .._input.table import Table
 from .._input.targets import Observations, read_weights
-from .._input.totals import MAX_CELLS, Totals, check_cells, constant
+from .._input.totals import MAX_CELLS, check_cells, constant
 from .._solver.blocks import Design, Grouped
 from .._solver.normal_posterior import NormalPosterior
 from .._solver.posterior import Posterior, RowForecast
 from .._typing import Array, TermName
-from ..families._regression import RegressionFamily
 from ..regularizer import ConjugateRegularizer
 from ..terms import LevelSize, Term
 from ..terms.slopes import SlopesBasis
-from .model import Model
-from .plan import ByTerm, Plan, term_name
+from ..terms.times import time_columns
+from .plan import ByTerm, Plan
+from .reading import ReadingMixin
 
 
-class ConjugateModel(StatefulEstimator[Model]):
+class ConjugateModel(ReadingMixin):
     """Base class of the four estimators."""
-
-    _family: ClassVar[RegressionFamily]
 
     def __init__(
         self,
@@ -88,7 +82,11 @@ class ConjugateModel(StatefulEstimator[Model]):
             The fitted estimator.
         """
         X, model, dataset = self._read(X, y, sample_weight, regularizer)
-        model.solve(dataset, Table(X).labels if model.layout.numeric else ())
+        if not model.layout.numeric:
+            model.solve(dataset)
+            return self._adopt(X, model)
+        model.solve(dataset, (table := Table(X)).labels)
+        model.solved = replace(model.solution, times=time_columns(table, model.layout.numeric))
         return self._adopt(X, model)
 
     @redirecting
@@ -243,75 +241,6 @@ class ConjugateModel(StatefulEstimator[Model]):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _observe(
-        self, y: Any, weight: Array, table: Table, layout: Layout, classes: Array | None
-    ) -> Observations:
-        """Read y as this family's observations."""
-        raise NotImplementedError
-
-    def _read(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        regularizer: ConjugateRegularizer | None,
-        classes: Array | None = None,
-        known: Model | None = None,
-        is_batch: bool = False,
-    ) -> tuple[Any, Model, Dataset]:
-        """Return X as scikit-learn should see it, an unsolved model, and its data."""
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None. "
-                "To model the columns of X themselves, use ConjugateDensity."
-            )
-        read_table, earlier = (super()._table, known.weighting) if known else (Table, None)
-        statistics: Observations | Totals
-        if is_lazy(X):
-            lazy = LazyTable(X, y, sample_weight)
-            layout, plan = Plan.resolve(self, lazy, regularizer)
-            strengths(
-                self.n0, plan.names(layout), partial(term_name, labels=lazy.labels)
-            )  # before a long query
-            groups = lazy.group(layout, self._family.has_trials, signed=self._family.quadratic)
-            X, table = groups.X, read_table(groups.X)
-            observed, statistics, weighting = groups.read(
-                lambda values, weight: self._observe(values, weight, table, layout, classes),
-                self.weights,
-                earlier,
-            )
-        else:
-            n_features = self.n_features_in_ if known else None
-            X, y, sample_weight = split_named(X, y, sample_weight, n_features)
-            table = read_table(X)
-            layout, plan = Plan.resolve(self, table, regularizer)
-            weight = read_weights(sample_weight, table.n_rows)
-            observed = self._observe(y, weight, table, layout, classes)
-            observed, weighting = observed.weighted(self.weights, self._family.quadratic, earlier)
-            statistics = observed
-        naming = partial(term_name, labels=table.labels)
-        prior = resolve_prior(
-            self, regularizer, self._family, plan.names(layout), observed.channels, naming
-        )
-        if observed.are_labels and prior.dispersion not in (None, 1):
-            raise ValueError(
-                "dispersion applies to rows of counts, and y holds labels: a single trial cannot "
-                "be overdispersed."
-            )
-        dataset = Dataset.read(table, layout, statistics, is_batch)
-        model = Model(
-            family=self._family,
-            layout=layout,
-            prior=prior,
-            regularizer=regularizer,
-            classes=observed.classes,
-            weighting=weighting,
-            plan=plan,
-            stream=None if layout.numeric else Stream((dataset,)),
-            verbose=check_count(self.verbose, "verbose", 0),
-        )
-        return X, model, dataset
-
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Any, Any]:
         self._fitted()
         X, y, sample_weight = split_named(X, y, sample_weight, self.n_features_in_)
@@ -338,7 +267,7 @@ class ConjugateModel(StatefulEstimator[Model]):
         return list(gen_batches(rows.n_rows, max(2**20 // len(self._posterior.prior_mean), 1)))
 
     def _loss(self, table: Table, rows: Design, y: Any, sample_weight: ArrayLike | None) -> float:
-        family, weight = self._family, read_weights(sample_weight, table.n_rows)
+        family, weight = self._posterior.family, read_weights(sample_weight, table.n_rows)
         observed = None if y is None else self._observe_scored(y, weight, table)
         size, total = self._exposure(table) if observed is None else observed.sizes(), 0.0
         for batch in self._batches(rows):
@@ -357,7 +286,7 @@ class ConjugateModel(StatefulEstimator[Model]):
         return self._observe(y, weight, table, self._model.layout, self._model.classes)
 
     def _observed_loss(self, forecast: RowForecast, observed: Observations) -> Array:
-        return self._family.observed_loss(forecast, observed.sizes(), observed.table())
+        return self._posterior.family.observed_loss(forecast, observed.sizes(), observed.table())
 
     def _penalties(self) -> dict[TermName, float]:
         """Return what each term pays for each unit of its n0, for the regularizer search."""

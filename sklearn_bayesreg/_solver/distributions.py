@@ -53,10 +53,16 @@ def conjugate(
     return law, tuple(np.broadcast_to(argument, mean.shape) for argument in arguments)
 
 
+def mean_slope(family: RegressionFamily, mean: Array) -> Array:
+    """Return the derivative of each channel's mean in its own η."""
+    return family.gradient(mean, family.variance(mean))
+
+
 def bounded(family: RegressionFamily, mean: Array, strength: Array) -> Array:
     if family.quadratic:
         return strength
-    return np.minimum(strength, _MAX_SHAPE / np.maximum(mean.max(-1, keepdims=True), 1e-100))
+    shape = mean if family.natural_slope(mean) is None else family.information(mean)
+    return np.minimum(strength, _MAX_SHAPE / np.maximum(shape.max(-1, keepdims=True), 1e-100))
 
 
 def central_interval(law: Any, arguments: tuple[Array, ...], coverage: float) -> Array:
@@ -74,27 +80,32 @@ def exceeds_independent(
 ) -> Array:
     """Return P(A > B) for independent conjugate distributions.
 
-    The wider one's distribution function is averaged over the narrower one's quantiles, by the
-    tanh-sinh rule, which is not slowed by the singular ends.
+    The wider one's distribution function is averaged over the narrower one's quantiles.
     """
     law, a = conjugate(family, mean_a, strength_a)
     _, b = conjugate(family, mean_b, strength_b)
     # Widths are compared on the link scale, where these distributions are closest to normal.
     a_is_narrower = (
-        strength_a * family.variance(mean_a) >= strength_b * family.variance(mean_b)
+        strength_a * family.information(mean_a) >= strength_b * family.information(mean_b)
     ).ravel()
     narrow = [np.where(a_is_narrower, x.ravel(), y.ravel()) for x, y in zip(a, b, strict=True)]
     wide = [np.where(a_is_narrower, y.ravel(), x.ravel()) for x, y in zip(a, b, strict=True)]
-    t = np.linspace(-3, 3, 49)
-    nodes = expit(np.pi * np.sinh(t))
-    weights = nodes * (1 - nodes) * np.cosh(t)
+    nodes, weights = quadrature()
     result = np.empty(len(a_is_narrower))
     for rows in gen_batches(len(result), 4096):
         chosen, inverse = distinct_rows(*(x[rows] for x in narrow))
         quantiles = law.ppf(nodes, *(x[rows][chosen, None] for x in narrow))[inverse]
-        result[rows] = law.cdf(quantiles, *(x[rows, None] for x in wide)) @ weights / weights.sum()
+        result[rows] = law.cdf(quantiles, *(x[rows, None] for x in wide)) @ weights
     result = np.where(a_is_narrower, result, 1 - result).reshape(mean_a.shape)
     return np.where((mean_a == mean_b) & (strength_a == strength_b), 0.5, result)
+
+
+def quadrature() -> tuple[Array, Array]:
+    """Return the tanh-sinh rule on (0, 1), which singular ends do not slow."""
+    t = np.linspace(-3, 3, 49)
+    nodes = expit(np.pi * np.sinh(t))
+    weights = nodes * (1 - nodes) * np.cosh(t)
+    return nodes, weights / weights.sum()
 
 
 def q_values(error_chance: Array) -> Array:

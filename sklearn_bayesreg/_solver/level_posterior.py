@@ -8,7 +8,7 @@ from .._input.integers import distinct_rows, factorize
 from .._typing import Array
 from ..regularizer import shrinkage
 from .blocks import Design, Grouped
-from .distributions import exceeds_independent
+from .distributions import exceeds_independent, mean_slope
 from .posterior import Posterior
 
 
@@ -40,22 +40,22 @@ class LevelPosterior(Posterior):
     def strength(self, rows: Design, mean: Array) -> Array:
         levels = self._levels(rows)
         if len(levels) > len(self.size):
-            return self._strength(np.arange(len(self.size))).take(levels, axis=0)
-        return self._strength(levels)
+            return self.level_strength(np.arange(len(self.size))).take(levels, axis=0)
+        return self.level_strength(levels)
 
     def sample(self, rows: Design, n_samples: int, rng: np.random.Generator) -> Array:
         family = self.family
         levels, inverse = factorize(self._levels(rows))
         levels = np.maximum(levels, -1)
-        draws = family.draw(
-            self.means[levels], self._strength(levels, shared=False), n_samples, rng
-        )
+        draws = family.draw(self.means[levels], self.own_strength(levels), n_samples, rng)
         if self.mean_variance:
             strength = np.full((1, 1), 1 / self.mean_variance)
             centre = family.interior(self.prior_mean[None])
             moved = family.interior(family.draw(centre, strength, n_samples, rng))
             # A level follows the prior mean as far as its estimate rests on it.
-            ratio = family.variance(centre) / family.variance(family.interior(self.means[levels]))
+            ratio = mean_slope(family, centre) / mean_slope(
+                family, family.interior(self.means[levels])
+            )
             follow = np.minimum(shrinkage(self.size[levels], self.n0)[:, None] * ratio, 1)
             shift = follow * (family.link(moved) - family.link(centre))
             draws = family.inverse_link(family.link(family.interior(draws)) + shift)
@@ -66,15 +66,16 @@ class LevelPosterior(Posterior):
         pairs, inverse = distinct_rows(a, b)
         # Uncertainty about the prior mean moves both levels together, so it is left out.
         sides = [
-            (self.means[levels], self._strength(levels, shared=False))
+            (self.means[levels], self.own_strength(levels))
             for levels in (np.maximum(a[pairs], -1), np.maximum(b[pairs], -1))
         ]
         chance = exceeds_independent(self.family, *sides[0], *sides[1])
         chance[a[pairs] == b[pairs]] = 0.5
         return chance.take(inverse, axis=0)
 
-    def level_strength(self, rows: Design, mean: Array, shares: Array) -> Array:
-        return self.strength(rows, mean)
+    def own_strength(self, levels: Array) -> Array:
+        """Return the levels' strengths without the uncertainty about the prior mean."""
+        return self.level_strength(levels, shared=False)
 
     def effects(self, block: int) -> Array:
         link = self.family.link
@@ -94,7 +95,7 @@ class LevelPosterior(Posterior):
         key = rows.blocks[0]
         return key.codes if isinstance(key, Grouped) else np.zeros(rows.n_rows, dtype=np.intp)
 
-    def _strength(self, levels: Array, shared: bool = True) -> Array:
+    def level_strength(self, levels: Array, shared: bool = True) -> Array:  # type: ignore[override]
         family, n0, size, mean = self.family, self.n0, self.size[levels], self.means[levels]
         weight = shrinkage(size, n0)
         # Averaged over its posterior, the prior's variance 1 / n0 exceeds that at the mode.

@@ -16,6 +16,7 @@ from .._solver.posterior import Posterior
 from .._solver.units import Units
 from .._typing import Array, TermName
 from .population import Population
+from .times import as_times, time_kind
 from .training import Training
 
 
@@ -96,6 +97,12 @@ class Fitted:
         """Return a term's position among the posterior's blocks."""
         return next((block for block, at in enumerate(self.active) if self.terms[at] is term), None)
 
+    def shown(self, at: int, numbers: Array) -> Array:
+        """Return a column's numbers as the dates or durations that they stand for, if they do."""
+        is_text = at in self.spelled and self.spelled[at] is None
+        kind = time_kind(self.vocabularies[at].values[:200]) if is_text else self.times.get(at)
+        return as_times(numbers, kind)
+
     def design(self, features: Features, with_unknown: bool = True) -> Design:
         terms = [self.terms[at] for at in self.active]
         blocks = [*(term.block(features) for term in terms), Intercept(features.n_rows)]
@@ -155,6 +162,6 @@ class Basis(ABC):
         """Return the variance of η over the training rows that each of `columns` accounts for."""
         return np.zeros(len(self.columns))
 
-    @abstractmethod
     def report(self, fitted: Fitted, labels: Array) -> Report:
-        """Return the rows of `summary`."""
+        """Return the rows of `summary`, on the link scale. A key's are standardised instead."""
+        raise NotImplementedError

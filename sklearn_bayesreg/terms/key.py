@@ -121,8 +121,22 @@ class KeyBasis(Basis):
                 np.ones(len(order)) if block is None else posterior.prior_weights(block)[order]
             ),
         }
-        strength = posterior.level_strength(rows, mean, shares)
+        strength = (
+            posterior.level_strength(rows, mean, shares)
+            if hasattr(posterior, "slices")
+            else posterior.strength(rows, mean)
+        )
         return Report(columns, *conjugate(posterior.family, mean, strength))
+
+    def level_values(self) -> dict[int, Array]:
+        """Return each level's code in each column or, in a numeric one, its number."""
+        pairs = zip(self.columns, self.levels.components(), strict=True)
+        return {at: self.values[at][code] if at in self.values else code for at, code in pairs}
+
+    def grouped_by(self, columns: Sequence[int]) -> tuple[Levels, Array]:
+        """Return the combinations that some of the key's columns take, and each level's."""
+        slots, codes = [self.columns.index(at) for at in columns], self.levels.components()
+        return Levels.learn([codes[at] for at in slots], [self.levels.widths[at] for at in slots])
 
     def _level_rows(self, fitted: Fitted, order: Array) -> tuple[Design, Array]:
         """Return a row for each level within its parents, and the other keys' shares of the data.

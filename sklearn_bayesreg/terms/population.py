@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from .._input.totals import sum_by, times
+from .._solver.distributions import mean_slope
 from .._typing import Array
 from ..families._regression import RegressionFamily, row_sums
 
@@ -81,8 +82,3 @@ class Population:
     backgrounds: dict[tuple[int, ...], Background]
     #: By a key's position among the terms: the mean of an average level on each level's rows.
     expected: dict[int, Array]
-
-
-def mean_slope(family: RegressionFamily, mean: Array) -> Array:
-    """Return the derivative of each channel's mean in its own η."""
-    return family.gradient(mean, family.variance(mean))
