@@ -64,6 +64,27 @@ class _Classifier(ClassifierMixin, UncertaintyMixin, StreamingMixin):
         with np.errstate(divide="ignore"):
             return np.log(probabilities, out=probabilities)
 
+    def decision_function(self, X: Any) -> Array:
+        """Return η, of which :meth:`predict_proba` is the logistic function or the softmax.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to be predicted.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, the log odds of ``classes_[1]``. With more, each row sums to zero.
+        """
+        table = self._table(X)
+        eta = self._posterior.link(self._model.rows(table, with_unknown=False))
+        if len(self.classes_) == 1:  # no other label has any odds
+            return np.full(len(eta), np.log(EPSILON))
+        if self._family.vector:
+            return eta if eta.shape[1] > 2 else eta[:, 1] - eta[:, 0]
+        return eta[:, 0]
+
     def predict(self, X: Any) -> Array:
         """Return the likeliest class.
 

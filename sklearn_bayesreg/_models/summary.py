@@ -1,15 +1,28 @@
 """The table behind `summary`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._solver.distributions import central_interval, q_values
+from .._base.parameters import is_between
+from .._reports.levels import LevelEstimates
+from .._reports.parts import as_normal, level_values
+from .._reports.survey import Survey
+from .._solver.distributions import central_interval, conjugate, q_values
+from .._solver.level_posterior import LevelPosterior
 from .._typing import Array, TermName
-from ..terms.base import Basis, Term
+from ..terms.base import Basis, Report, Term
 from ..terms.key import KeyBasis
+from ..terms.population import Population
+from ..terms.training import Training
 from .model import Model
 from .plan import term_name
+
+
+def check_coverage(coverage: Any) -> None:
+    if not is_between(coverage, 0, 1):
+        raise ValueError(f"coverage must lie strictly between 0 and 1; got {coverage!r}.")
 
 
 def choose_term(model: Model, labels: Array, term: Any) -> Basis:
@@ -23,15 +36,44 @@ def choose_term(model: Model, labels: Array, term: Any) -> Basis:
     return terms[name]
 
 
+def population_for(model: Model, columns: tuple[int, ...]) -> Population:
+    """Return a description of the training rows in which these columns have a background."""
+    fitted = model.solution
+    if fitted.population is not None:
+        return fitted.population
+    dataset = model.require_stream().dataset
+    dataset = replace(dataset, totals=fitted.units.totals(dataset.totals))
+    training = Training(dataset, model.layout, (), fitted.spelled, False, None)
+    return Survey(as_normal(fitted), training).describe([columns])
+
+
+def level_estimates(model: Model, key: KeyBasis) -> LevelEstimates:
+    fitted = model.solution
+    if isinstance(fitted.posterior, LevelPosterior):
+        return LevelEstimates.of_one_key(fitted, key)
+    return LevelEstimates.of(fitted, key, population_for(model, tuple(level_values(fitted, key))))
+
+
 def summarize(
     model: Model, labels: Array, term: TermName | None, coverage: float, threshold: float | None
 ) -> dict[str, Array]:
-    chosen, (low, high) = choose_term(model, labels, term), model.family.bounds
-    if isinstance(chosen, KeyBasis) and threshold is not None and not low <= threshold <= high:
-        raise ValueError(f"threshold must lie between {low} and {high}; got {threshold}.")
-    columns, law, arguments = chosen.report(model.solution, labels)
-    bounds = central_interval(law, arguments, coverage)
-    columns["lower"], columns["upper"] = bounds[..., 0], bounds[..., 1]
+    chosen, fitted, (low, high) = (
+        choose_term(model, labels, term),
+        model.solution,
+        model.family.bounds,
+    )
+    if isinstance(chosen, KeyBasis):
+        if threshold is not None and not low <= threshold <= high:
+            raise ValueError(f"threshold must lie between {low} and {high}; got {threshold}.")
+        columns, law, arguments = _levels(model, chosen, labels, coverage)
+    else:
+        columns, law, arguments = chosen.report(fitted, labels)
+        bounds = central_interval(law, arguments, coverage)
+        columns["lower"], columns["upper"] = bounds[..., 0], bounds[..., 1]
+        for at in chosen.numbers_read:
+            for name in "key", f"key_{labels[at]}":
+                if name in columns and (name != "key" or len(chosen.columns) == 1):
+                    columns[name] = fitted.shown(at, columns[name])
     if threshold is not None:
         columns["prob_exceeds"] = law.sf(threshold, *arguments)
         errors = law.cdf(threshold, *arguments)
@@ -47,3 +89,29 @@ def summarize(
         else:
             table[name] = values[:, 0].copy()
     return table
+
+
+def _levels(model: Model, key: KeyBasis, labels: Array, coverage: float) -> Report:
+    fitted, found, totals = model.solution, level_estimates(model, key), key.totals
+    posterior, block, (order, names) = (
+        fitted.posterior,
+        fitted.block(key),
+        key.names(fitted, labels),
+    )
+    law, arguments = conjugate(posterior.family, found.mean, found.strength)
+    bounds = central_interval(law, arguments, coverage)
+    ratio, ends = found.ratios(bounds)
+    columns = {
+        "n": totals.size * fitted.units.size,
+        "raw": totals.means() + totals.origin,
+        "estimate": found.mean,
+        "prior_weight": np.ones(key.width) if block is None else posterior.prior_weights(block),
+        "lower": bounds[..., 0],
+        "upper": bounds[..., 1],
+        "expected": found.expected,
+        "ratio": ratio,
+        "ratio_lower": ends[..., 0],
+        "ratio_upper": ends[..., 1],
+    }
+    ordered = {name: own.take(order, axis=0) for name, own in columns.items() if own is not None}
+    return Report(names | ordered, law, tuple(own.take(order, axis=0) for own in arguments))

@@ -11,11 +11,11 @@ from .._input.totals import MAX_CELLS
 from .._solver.distributions import central_interval, conjugate
 from .._solver.posterior import RowForecast
 from .._typing import Array, TermName
-from .base import ConjugateModel
-from .summary import summarize
+from .reporting import ReportingMixin
+from .summary import check_coverage, summarize
 
 
-class UncertaintyMixin(ConjugateModel):
+class UncertaintyMixin(ReportingMixin):
     """Methods that read the posterior's spread."""
 
     def predict_interval(self, X: Any, coverage: float = 0.9, kind: str = "mean") -> Array:
@@ -38,8 +38,8 @@ class UncertaintyMixin(ConjugateModel):
         ndarray of shape (n_samples, 2) or (n_samples, n_classes, 2)
             Lower and upper bounds on the last axis.
         """
-        _check_coverage(coverage)
-        family, table = self._family, self._table(X)
+        check_coverage(coverage)
+        table, family = self._table(X), self._posterior.family
         kinds = ("mean",) if family.has_trials else ("mean", "observation")
         if not is_word(kind, *kinds):
             raise ValueError(
@@ -59,10 +59,10 @@ class UncertaintyMixin(ConjugateModel):
     ) -> dict[str, Array]:
         """Return a row for each level of a term, sorted by key, as columns for a data frame.
 
-        A level's estimate is the prediction with its own effect and those of the keys it is
-        nested in. Other keys have none, and numeric columns are at their means. Intervals take
-        the other keys' average effect as known, so that levels can be compared. Bernoulli values
-        are probabilities of ``classes_[1]``, and Poisson values are rates.
+        A level's estimate is standardised: the average prediction if every training row were of
+        that level, and of the levels that it is nested in. So levels with different mixes of rows
+        compare with each other and with the overall mean. Bernoulli values are probabilities of
+        ``classes_[1]``, and Poisson values are rates.
 
         Parameters
         ----------
@@ -78,14 +78,18 @@ class UncertaintyMixin(ConjugateModel):
         dict of ndarray
             ``key``; ``n``, the trials, exposure or rows; ``raw``; ``estimate``; ``prior_weight``,
             from 0 to 1, how far the prior rather than the data sets the level's own effect;
-            ``lower`` and ``upper``. With a threshold, ``prob_exceeds`` and ``q_value``: choosing
-            the levels with ``q_value <= 0.1`` expects at most 10% false discoveries. A joint key
-            is shown as text, with a ``key_<column>`` for each part. The multinomial has a column
-            for each class, as in ``estimate_<class>``. For ``"slopes"``, ``key`` names the column
-            and ``std_error`` replaces ``n`` and ``raw``. A curve or a surface is shown likewise,
-            on a grid and on the link scale; dates there are days since 1970.
+            ``lower`` and ``upper``; ``expected``, what an average level would have for ``raw`` on
+            this level's rows; and ``ratio``, the estimate over the overall mean, with
+            ``ratio_lower`` and ``ratio_upper``. With a threshold, ``prob_exceeds`` and ``q_value``:
+            choosing the levels with ``q_value <= 0.1`` expects at most 10% false discoveries. A
+            joint key is shown as text, with a ``key_<column>`` for each part. The multinomial has a
+            column for each class, as in ``estimate_<class>``.
+
+            Other terms have ``key``, ``estimate``, ``std``, ``lower`` and ``upper``, on the link
+            scale. ``key`` names the column of a slope, whose ``std`` is also ``std_error``. For a
+            curve it is a grid of numbers or dates, and a surface has two ``key_<column>`` instead.
         """
-        _check_coverage(coverage)
+        check_coverage(coverage)
         if threshold is not None and not is_between(threshold, -np.inf, np.inf):
             raise ValueError(f"threshold must be a finite number; got {threshold!r}.")
         return summarize(self._fitted(), self._labels(), term, coverage, threshold)
@@ -160,8 +164,3 @@ def as_generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, np.random.Generator | int):
         return np.random.default_rng(random_state)
     return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
-
-
-def _check_coverage(coverage: Any) -> None:
-    if not is_between(coverage, 0, 1):
-        raise ValueError(f"coverage must lie strictly between 0 and 1; got {coverage!r}.")

@@ -52,6 +52,18 @@ class Covariance:
             )
         return result
 
+    def sparse_variances(self, rows: Matrix, shared: Array) -> Array:
+        """Return the variance of each sparse row, plus a `shared` one, times the coefficients."""
+        result, common = np.empty(rows.shape[0]), shared @ self.loadings
+        for batch in gen_batches(len(result), max(2**17 // len(common), 256)):
+            loaded = rows[batch] @ self.loadings + common
+            result[batch] = np.einsum("ij,ij->i", loaded, loaded)
+        result += rows.power(2) @ self.own + 2 * (rows @ (shared * self.own)) + shared**2 @ self.own
+        if self.ties is not None:
+            tied, common = rows @ self.ties, shared @ self.ties
+            result += tied.power(2).sum(1) + 2 * (tied @ common) + common @ common
+        return result
+
     def draw(self, design: Design, n_samples: int, rng: np.random.Generator) -> Array:
         """Draw the rows' errors in η jointly, a column a sample."""
         result = np.empty((design.n_rows, n_samples))

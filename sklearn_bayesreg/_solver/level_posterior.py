@@ -95,7 +95,7 @@ class LevelPosterior(Posterior):
         key = rows.blocks[0]
         return key.codes if isinstance(key, Grouped) else np.zeros(rows.n_rows, dtype=np.intp)
 
-    def level_strength(self, levels: Array, shared: bool = True) -> Array:  # type: ignore[override]
+    def level_strength(self, levels: Array, shared: bool = True) -> Array:
         family, n0, size, mean = self.family, self.n0, self.size[levels], self.means[levels]
         weight = shrinkage(size, n0)
         # Averaged over its posterior, the prior's variance 1 / n0 exceeds that at the mode.

@@ -53,10 +53,6 @@ class NormalPosterior(Posterior):
             variance[codes < 0] += unseen_variance
         return self._strength(mean, variance)
 
-    def level_strength(self, rows: Design, mean: Array, shares: Array) -> Array:
-        moved = np.column_stack([covariance.apply(shares) for covariance in self.covariances])
-        return self._strength(mean, self._variance(rows) + 2 * rows.apply(moved) + shares @ moved)
-
     def effects(self, block: int) -> Array:
         return self.coefficients[self.slices[block]]
 

@@ -43,10 +43,6 @@ class Posterior(ABC):
         """Return, pair by pair, the probability that the first row's mean is the greater."""
 
     @abstractmethod
-    def level_strength(self, rows: Design, mean: Array, shares: Array) -> Array:
-        """Like `strength`, when each row also holds these `shares` of the coefficients."""
-
-    @abstractmethod
     def effects(self, block: int) -> Array:
         """Return a block's coefficients."""
 

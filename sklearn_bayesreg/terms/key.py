@@ -1,7 +1,7 @@
 """A key: an effect for each level, with a conjugate prior."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -11,12 +11,11 @@ from .._input.features import Features
 from .._input.keys import sort_order
 from .._input.levels import Levels
 from .._input.totals import Totals
-from .._solver.blocks import Design, Grouped, Intercept
-from .._solver.distributions import conjugate
+from .._solver.blocks import Grouped
 from .._solver.effects import Batch, Effects
 from .._solver.penalties import Conjugate, Normal
 from .._typing import Array, TermName
-from .base import Basis, Fitted, Report, Term
+from .base import Basis, Fitted, Term
 from .training import Training
 
 #: Forms of a key. The first makes levels of a numeric column's values, and keeps its slope. The
@@ -95,38 +94,28 @@ class KeyBasis(Basis):
         variance = (shares @ (effects - shares @ effects) ** 2).sum()
         return np.full(len(self.columns), variance / len(self.columns))
 
-    def report(self, fitted: Fitted, labels: Array) -> Report:
+    def names(self, fitted: Fitted, labels: Array) -> tuple[Array, dict[str, Array]]:
+        """Return the order that sorts the levels, and the columns that name them in that order."""
         keys = [
             self.values[at] if at in self.values else fitted.vocabularies[at].values
             for at in self.columns
         ]
         pairs = list(zip(keys, self.levels.components(), strict=True))
-        order = np.lexsort([np.argsort(sort_order(values))[code] for values, code in pairs[::-1]])
-        parts = [values[code[order]] for values, code in pairs]
-        if len(parts) == 1:
-            columns = {"key": frame_ready(parts[0])}
+        if len(pairs) == 1:
+            order = sort_order(keys[0])
         else:
-            joined = [" / ".join(map(str, key)) for key in zip(*parts, strict=True)]
-            columns = {"key": np.array(joined, dtype=object)}
-            for position, part in zip(self.columns, parts, strict=True):
-                columns[f"key_{labels[position]}"] = frame_ready(part)
-        totals, posterior, block = self.totals.take(order), fitted.posterior, fitted.block(self)
-        rows, shares = self._level_rows(fitted, order)
-        mean = posterior.mean(rows)
-        columns |= {
-            "n": totals.size * fitted.units.size,
-            "raw": totals.means() + totals.origin,
-            "estimate": mean,
-            "prior_weight": (
-                np.ones(len(order)) if block is None else posterior.prior_weights(block)[order]
-            ),
-        }
-        strength = (
-            posterior.level_strength(rows, mean, shares)
-            if hasattr(posterior, "slices")
-            else posterior.strength(rows, mean)
-        )
-        return Report(columns, *conjugate(posterior.family, mean, strength))
+            order = np.lexsort([np.argsort(sort_order(own))[code] for own, code in pairs[::-1]])
+        parts = [
+            fitted.shown(at, values)[code[order]] if at in self.values else values[code[order]]
+            for at, (values, code) in zip(self.columns, pairs, strict=True)
+        ]
+        if len(parts) == 1:
+            return order, {"key": frame_ready(parts[0])}
+        joined = [" / ".join(map(str, key)) for key in zip(*parts, strict=True)]
+        columns = {"key": np.array(joined, dtype=object)}
+        for position, part in zip(self.columns, parts, strict=True):
+            columns[f"key_{labels[position]}"] = frame_ready(part)
+        return order, columns
 
     def level_values(self) -> dict[int, Array]:
         """Return each level's code in each column or, in a numeric one, its number."""
@@ -138,21 +127,20 @@ class KeyBasis(Basis):
         slots, codes = [self.columns.index(at) for at in columns], self.levels.components()
         return Levels.learn([codes[at] for at in slots], [self.levels.widths[at] for at in slots])
 
-    def _level_rows(self, fitted: Fitted, order: Array) -> tuple[Design, Array]:
-        """Return a row for each level within its parents, and the other keys' shares of the data.
-
-        The data fix the intercept only together with the other keys' average effect. Counting
-        uncertainty about that split would widen every level alike and hide their differences.
-        """
-        own = {self.name: order} | {name: codes[order] for name, codes in self.parents.items()}
-        blocks, shares = [], []
-        for term in (fitted.terms[at] for at in fitted.active):
-            width = term.width
-            blocks.append(Grouped(own.get(term.name, np.full(len(order), -1)), width))
-            shares.append(np.zeros(width))
-            if isinstance(term, KeyBasis) and term.name not in own:
-                shares[-1] = term.totals.size / term.totals.size.sum()
-        return Design([*blocks, Intercept(len(order))]), np.concatenate([*shares, [0.0]])
+    def levels_with(self, values: Mapping[int, Array]) -> tuple[Array, Array]:
+        """Return all pairs of a row of `values` and a level that agrees with it, by row."""
+        columns = [at for at in self.columns if at in values]
+        groups, group = self.grouped_by(columns)
+        found = groups.find(
+            [
+                _find(self.values[at], values[at]) if at in self.values else values[at]
+                for at in columns
+            ]
+        )
+        asked, held = (
+            Grouped(codes, len(groups)).indicators(np.ones(len(codes))) for codes in (found, group)
+        )
+        return (asked @ held.T).nonzero()
 
     @property
     def is_conjugate(self) -> bool:

@@ -51,7 +51,7 @@ class SmoothBasis(Basis):
             parts = [blocks.get(term) or Grouped(absent, term.width) for term in terms]
             rows = Design([*parts, Grouped(absent, 1)])
             effect, error = rows.apply(posterior.coefficients), posterior.link_errors(rows)
-        columns |= {"estimate": effect, "std_error": error}
+        columns |= {"estimate": effect, "std": error}
         return Report(columns, stats.norm, (effect, np.maximum(error, 1e-300)))
 
 

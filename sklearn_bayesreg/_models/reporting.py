@@ -1,0 +1,168 @@
+"""`contrast` and `explain`, for all the regression estimators."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from .._base.parameters import is_word
+from .._input.columns import object_array
+from .._input.layout import locate
+from .._input.numbers import as_numbers
+from .._reports.contrast import SCALES, UnidentifiedError, contrast, level_contrast
+from .._reports.parts import as_normal, parts_reading
+from .._solver.level_posterior import LevelPosterior
+from .._typing import Array, TermName
+from ..terms import Key
+from ..terms.base import Fitted
+from ..terms.key import KeyBasis
+from ..terms.slopes import SlopesBasis
+from .base import ConjugateModel
+from .model import Model
+from .plan import ByTerm
+from .summary import check_coverage, population_for
+
+_INTERCEPT = "intercept"
+
+
+class ReportingMixin(ConjugateModel):
+    def contrast(
+        self, column: str | int, a: Any, b: Any, scale: str = "difference", coverage: float = 0.9
+    ) -> dict[str, Any]:
+        """Return the effect of setting a column to ``a`` rather than ``b`` in every training row.
+
+        All terms that read the column take part, and the other columns stay as they were. A few
+        effects cannot tell how far to shrink each other. So where the prior was learned, the
+        interval for a slope, or for a key of few levels, counts on little or none of it.
+
+        Parameters
+        ----------
+        column : str or int
+            A name or position in X.
+        a, b : key, number or date
+            Two levels seen in training or, for a numeric column, any two values.
+        scale : {"difference", "ratio", "link"}, default="difference"
+            The difference or the ratio of the two average predictions, or the average difference
+            in η. Poisson predictions are rates, and Bernoulli ones are for ``classes_[1]``.
+        coverage : float, default=0.9
+            The probability inside the interval.
+
+        Returns
+        -------
+        dict of float
+            ``estimate``, ``std``, ``lower``, ``upper``, and ``prob_greater``, the probability that
+            the mean is greater at ``a``. For the multinomial each is an array by class.
+
+        Raises
+        ------
+        ValueError
+            For an unknown level, or a contrast that the data cannot identify.
+        """
+        model, labels = self._fitted(), self._labels().tolist()
+        check_coverage(coverage)
+        if not is_word(scale, *SCALES):
+            raise ValueError(f"scale must be one of {SCALES}; got {scale!r}.")
+        named = labels if hasattr(self, "feature_names_in_") else range(len(labels))
+        at = locate(column, named, "column")
+        if at == model.layout.exposure:
+            raise ValueError(f"Column {labels[at]!r} is the exposure, which has no effect to set.")
+        values = _read_values(model.solution, at, (a, b), f"Column {labels[at]!r} of X")
+        try:
+            found = _contrast(model, at, values, scale, coverage)
+        except UnidentifiedError as cause:
+            raise ValueError(
+                f"The data cannot identify the contrast of {a!r} and {b!r} in column "
+                f"{labels[at]!r}: {cause}."
+            ) from None
+        return {name: self._by_channel(own) for name, own in found.items()}
+
+    def explain(self, X: Any) -> dict[TermName, Array]:
+        """Return each term's contribution to each row's prediction, on the link scale.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to be explained.
+
+        Returns
+        -------
+        dict of ndarray of shape (n_samples,) or (n_samples, n_classes)
+            ``"intercept"``, and each term by its name in ``n0_``. They sum to η: the prediction,
+            the log of the rate, or ``decision_function``. Slopes are measured from their columns'
+            means, and a curve holds only what it adds to its column's slope.
+        """
+        table = self._table(X)
+        fitted, features = as_normal(self._model.solution), self._model.features(table)
+        posterior, effects = fitted.posterior, cast(dict[TermName, Array], ByTerm())
+        channels = slice(None) if self._family.vector else 0
+        effects[_INTERCEPT] = np.tile(posterior.baseline(), (table.n_rows, 1))[:, channels]
+        for term in (term for term in fitted.terms if len(term.columns)):
+            name = Key(_INTERCEPT) if term.name == _INTERCEPT else term.name
+            if (block := fitted.block(term)) is None:
+                effects[name] = np.zeros(effects[_INTERCEPT].shape)
+            else:
+                effects[name] = term.block(features).apply(posterior.effects(block))[:, channels]
+        return effects
+
+
+def _read_values(fitted: Fitted, at: int, pair: tuple[Any, ...], name: str) -> Array:
+    """Return the values as codes, or as numbers."""
+    if any(isinstance(value, list | dict | set | np.ndarray) for value in pair):
+        raise ValueError(f"a and b must each be one value; got {pair[0]!r} and {pair[1]!r}.")
+    if at not in fitted.vocabularies:
+        if at in fitted.times:  # ISO text serves for a date
+            pair = tuple(np.datetime64(own) if isinstance(own, str) else own for own in pair)
+        values = np.concatenate([as_numbers(object_array([own]), name) for own in pair])
+        if np.isinf(values).any():
+            raise ValueError(f"a and b must be finite; got {pair[0]!r} and {pair[1]!r}.")
+        return values
+    vocabulary = fitted.vocabularies[at]
+    keys = [vocabulary.learn(object_array([own]), name)[0].values for own in pair]
+    codes = np.concatenate([vocabulary.positions(own) for own in keys])
+    if codes.min() < 0:
+        raise ValueError(
+            f"{name} had no level {pair[codes.argmin()]!r} in training. Its {len(vocabulary):,} "
+            f"levels include {vocabulary.values[:10].tolist()}."
+        )
+    return codes
+
+
+def _contrast(
+    model: Model, at: int, values: Array, scale: str, coverage: float
+) -> dict[str, Array]:
+    fitted, given = model.solution, model.prior.n0
+    given = (*given, *[model.plan.found_n0] * (len(fitted.terms) - len(given)))
+    normal, learned = as_normal(fitted), [n0 is None for n0 in given]
+    _check_informed(normal, at, values)
+    if isinstance(fitted.posterior, LevelPosterior):
+        key = fitted.terms[fitted.active[0]]
+        if isinstance(key, KeyBasis) and len(key.columns) == 1:
+            is_learned = learned[fitted.active[0]]
+            return level_contrast(fitted.posterior, key, values, scale, coverage, is_learned)
+    elif getattr(fitted.posterior, "precisions", None) is None:
+        raise ValueError("Release 0.1.0 did not save what contrast needs. Fit the model again.")
+    return contrast(normal, population_for(model, (at,)), at, values, scale, coverage, learned)
+
+
+def _check_informed(fitted: Fitted, at: int, values: Array) -> None:
+    """Refuse what the model's shape alone shows to be unknown."""
+    parts = [part for part in parts_reading(fitted, [at]) if part.basis.varies]
+    if not any(term.varies and at in term.columns for term in fitted.terms) or (
+        not parts
+        and all(fitted.n0[n] < np.inf for n, t in enumerate(fitted.terms) if at in t.columns)
+    ):
+        raise UnidentifiedError("the column never varied in training")
+    if all(fitted.n0[part.position] == np.inf for part in parts):
+        raise UnidentifiedError(
+            "an infinite n0 switches the column off. Give it a finite n0, or make it Fixed"
+        )
+    for basis in (part.basis for part in parts):
+        if isinstance(basis, SlopesBasis) and not len(basis.gaps) and np.isnan(values).any():
+            raise UnidentifiedError("the column had no missing values in training")
+        if isinstance(basis, KeyBasis) and len(basis.columns) == 1:
+            for other in (fitted.terms[position] for position in fitted.active):
+                is_alias = other.name in basis.parents and other.width == basis.width
+                if is_alias and at not in other.columns:
+                    raise UnidentifiedError(
+                        f"each of its levels goes with one level of {other.name!r}, so the two "
+                        "effects cannot be told apart. Drop one of them"
+                    )

@@ -1,0 +1,109 @@
+"""The table of a key's levels, standardised to the training rows."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+
+from .._solver.distributions import mean_slope
+from .._solver.level_posterior import LevelPosterior
+from .._solver.normal_posterior import NormalPosterior
+from .._typing import Array
+from ..families._regression import RegressionFamily
+from ..terms.base import Fitted
+from ..terms.key import KeyBasis
+from ..terms.population import Population
+from .parts import level_values
+from .standardise import standardise
+from .survey import overall
+
+
+@dataclass(frozen=True)
+class LevelEstimates:
+    """A row a level, in the key's own order, and a column a channel."""
+
+    family: RegressionFamily
+    #: The mean over the training rows, had all been of this level, and its conjugate strength.
+    mean: Array
+    strength: Array
+    #: The fitted mean of the training rows, which is that of an average level.
+    overall: Array
+    #: An average level's mean on this level's rows. Files of version 1 may lack it.
+    expected: Array | None
+    #: The variance of `mean − ratio × overall`, over that of `mean`.
+    relative_variance: Array
+
+    @classmethod
+    def of_one_key(cls, fitted: Fitted, key: KeyBasis) -> Self:
+        """Any other key of such a model is switched off, and its levels are all average."""
+        posterior, family = fitted.posterior, fitted.posterior.family
+        assert isinstance(posterior, LevelPosterior)
+        levels, share = (
+            np.arange(len(posterior.size) - 1),
+            posterior.size[:-1] / posterior.size.sum(),
+        )
+        mean, strength = posterior.means[:-1], posterior.level_strength(levels)
+        whole = share @ mean
+        if fitted.block(key) is None:
+            variance = share**2 @ (family.variance(family.interior(mean)) / strength)
+            mean = np.tile(whole, (key.width, 1))
+            strength = family.variance(family.interior(mean)) / variance
+            return cls(family, mean, strength, whole, None, np.zeros(mean.shape))
+        variance = family.variance(family.interior(mean))
+        own, ratio = variance / posterior.own_strength(levels), _quotient(mean, whole)
+        relative = own * (1 - 2 * ratio * share[:, None]) + ratio**2 * (share**2 @ own)
+        expected = np.broadcast_to(whole, mean.shape)
+        return cls(family, mean, strength, whole, expected, relative * strength / variance)
+
+    @classmethod
+    def of(cls, fitted: Fitted, key: KeyBasis, population: Population) -> Self:
+        posterior, family = fitted.posterior, fitted.posterior.family
+        assert isinstance(posterior, NormalPosterior)
+        found = standardise(fitted, population, level_values(fitted, key))
+        (whole, whole_slope), mean = overall(family, population.cells), found.mean
+        variance, crossed, whole_variance = np.empty((3, *mean.shape))
+        for at, covariance in enumerate(posterior.covariances):
+            row, shared = population.row[:, at], found.shared[:, at]
+            variance[:, at] = covariance.sparse_variances(found.rows, shared)
+            moved = covariance.apply(row)
+            crossed[:, at], whole_variance[:, at] = found.rows @ moved + shared @ moved, row @ moved
+        variance = np.maximum(variance + found.unknown, 1e-300)
+        lever = _quotient(mean, whole) * whole_slope / np.maximum(found.slope, 1e-300)
+        relative = 1 + lever * (lever * whole_variance - 2 * crossed) / variance
+        response = found.slope / mean_slope(family, mean)
+        strength = 1 / np.maximum(variance * response**2 * family.information(mean), 1e-300)
+        expected = population.expected.get(fitted.terms.index(key))
+        return cls(family, mean, strength, whole[0], expected, relative)
+
+    def ratios(self, bounds: Array) -> tuple[Array, Array]:
+        """Return each level over the average one, and bounds for that from those of its mean."""
+        family, mean = self.family, self.mean[..., None]
+        centre, ends = (family.channel_link(family.interior(own)) for own in (mean, bounds))
+        factor = np.sqrt(np.maximum(self.relative_variance, 0))[..., None]
+        ends = _quotient(
+            channel_mean(family, centre + factor * (ends - centre)), self.overall[:, None]
+        )
+        return _quotient(self.mean, self.overall), np.where(
+            self.overall[:, None] < 0, ends[..., ::-1], ends
+        )
+
+
+def prior_centres(fitted: Fitted, key: KeyBasis, population: Population | None) -> Array:
+    """Return each level's standardised mean without its own effect: where the prior pulls it."""
+    posterior, block = fitted.posterior, fitted.block(key)
+    if isinstance(posterior, LevelPosterior):
+        trend = posterior.level_priors
+        return np.tile(posterior.prior_mean, (key.width, 1)) if trend is None else trend[:-1]
+    assert population is not None
+    own = 0.0 if block is None else posterior.effects(block)
+    return standardise(fitted, population, level_values(fitted, key), own).mean
+
+
+def channel_mean(family: RegressionFamily, link: Array) -> Array:
+    """Undo `channel_link`."""
+    return expit(link) if family.vector else family.inverse_link(link)
+
+
+def _quotient(values: Any, divisor: Array) -> Array:
+    return values / np.where(divisor == 0, np.nan, divisor)

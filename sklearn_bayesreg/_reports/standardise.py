@@ -1,0 +1,154 @@
+"""The mean over the training rows, had some of their columns been set to given values."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import gen_batches
+
+from .._solver.blocks import Block, Grouped
+from .._solver.distributions import mean_slope
+from .._typing import Array, Matrix
+from ..families._regression import RegressionFamily, row_sums
+from ..terms.base import Fitted
+from ..terms.key import KeyBasis
+from ..terms.population import Background, Cells, Population, Strata
+from .parts import Part, features_of, parts_reading
+from .survey import overall
+
+#: How many pairs of a setting and a stratum are worked on at once.
+_PAIRS = 2**16
+
+
+@dataclass(frozen=True)
+class Standardised:
+    """A row for each setting. Its mean's gradient is `slope × (its row + shared)`."""
+
+    mean: Array
+    slope: Array
+    #: Sparse, and zero outside the terms that read the columns.
+    rows: Matrix
+    #: The same with every training row counted by its size, as an average of η counts them.
+    plain_rows: Matrix
+    #: The other terms' average row, with a column a channel.
+    shared: Array
+    #: The variance in η from values, and combinations of them, that training did not see.
+    unknown: Array
+
+
+def standardise(
+    fitted: Fitted, population: Population, values: Mapping[int, Array], less: Array | float = 0.0
+) -> Standardised:
+    """`values` has the settings, by column. `less` is taken off each one's η."""
+    family, parts = fitted.posterior.family, parts_reading(fitted, values)
+    features = features_of(fitted, values)
+    background = population.backgrounds.get(tuple(values)) or _derived(family, population, parts)
+    shared = (population.row if background.row is None else background.row).astype(float)
+    shift = np.zeros((features.n_rows, shared.shape[1])) - background.constant - less
+    unknown, joint = np.zeros(shift.shape), []
+    rows = plain_rows = sparse.csr_array((len(shift), len(shared)))
+    for part in parts:
+        if part.position in background.strata:
+            joint.append(_Joint(part, background.strata[part.position], values))
+            shift += joint[-1].effect
+        elif set(part.basis.columns) <= values.keys():
+            block = part.block(features)
+            shift += block.apply(part.coefficients)
+            unknown += part.unknown(features, block)
+            rows = plain_rows = rows + part.rows(block)
+        else:
+            continue  # a file of version 1 has no strata, so the term stays as it is
+        shared[part.slots] = 0
+    mean, slope = background.cells.average(family, shift)
+    if joint:
+        change = sum(own.spread(background.cells, shift) for own in joint)
+        before, mean = mean, family.inverse_link(_link(family, mean) + change)
+        slope *= mean_slope(family, mean) / mean_slope(family, family.interior(before))
+    for own in joint:
+        rows, plain_rows = rows + own.rows, plain_rows + own.plain_rows
+        unknown += own.unknown
+    return Standardised(family.interior(mean), slope, rows, plain_rows, shared, unknown)
+
+
+def _derived(family: RegressionFamily, population: Population, parts: list[Part]) -> Background:
+    """Take the effects out of the population's cells, to second order in their spread."""
+    cells, constant = population.cells, np.zeros(population.row.shape[1])
+    for part in parts:
+        constant += np.einsum("jk,jk->k", population.row[part.slots], part.coefficients)
+    variances = [getattr(part.basis, "variances", None) for part in parts]
+    if not family.quadratic and len(parts) == 1 and variances[0] is not None:
+        spread = np.sqrt(variances[0]) @ parts[0].coefficients
+        wider = cells.average(family, np.stack([spread, -spread]))[0].mean(0)
+        constant -= _link(family, wider) - _link(family, overall(family, cells)[0][0])
+    return Background(constant, cells, None, {})
+
+
+class _Joint:
+    """A term that reads other columns too, so that a setting's effect differs from row to row."""
+
+    def __init__(self, part: Part, strata: Strata, values: Mapping[int, Array]) -> None:
+        self.part, self.strata, self.values = part, strata, values
+        self.family, self.n_settings = part.posterior.family, len(next(iter(values.values())))
+        weight, plain, unknown = strata.cells.weight, [], []
+        for n_settings, setting, stratum, block in self._pairs():
+            average = _summing(setting, weight[stratum], n_settings)
+            plain.append(average @ part.rows(block))
+            if isinstance(block, Grouped):
+                unknown.append(weight @ weight - average.power(2).sum(1))
+        self.rows = self.plain_rows = sparse.vstack(plain, format="csr")
+        #: Each setting's effect, averaged over the rows.
+        self.effect = self.plain_rows @ part.posterior.coefficients
+        unseen = np.maximum(np.concatenate(unknown), 0) if unknown else np.zeros(self.n_settings)
+        self.unknown = np.outer(unseen, part.posterior.unseen_variance[part.number])
+
+    def spread(self, whole: Cells, shift: Array) -> Array | float:
+        """Return what the effect's spread about its average adds to the link of the mean."""
+        family, cells, changes, tilted, start = self.family, self.strata.cells, [], [], 0
+        if family.quadratic:
+            return 0.0
+        for n_settings, setting, stratum, block in self._pairs():
+            at, start = slice(start, start + n_settings), start + n_settings
+            even, bare = shift[at], shift[at] - self.effect[at]
+            varied = cells.means(
+                family, bare[setting] + block.apply(self.part.coefficients), stratum
+            )
+            average = _summing(setting, cells.weight[stratum], n_settings)
+            # Strata that a joint key never met with this setting get no effect from it.
+            rest = np.maximum(1 - average.sum(1), 0)[:, None]
+            without, slope = whole.average(family, bare)
+            after = average @ varied + rest * without
+            before = average @ cells.means(family, even[setting], stratum)
+            before += rest * whole.average(family, even)[0]
+            changes.append(_link(family, after) - _link(family, before))
+            tilt = row_sums(mean_slope(family, family.interior(varied))) * cells.response[stratum]
+            tilt /= (average @ tilt + rest[:, 0] * row_sums(slope))[setting]
+            average = _summing(setting, cells.weight[stratum] * tilt, n_settings)
+            tilted.append(average @ self.part.rows(block))
+        self.rows = sparse.vstack(tilted, format="csr")
+        return np.vstack(changes)
+
+    def _pairs(self) -> Iterator[tuple[int, Array, Array, Block]]:
+        """Yield batches of settings: their number, and each pair's setting, stratum and row."""
+        basis, n_strata = self.part.basis, len(self.strata.cells.weight)
+        if isinstance(basis, KeyBasis):
+            setting, level = basis.levels_with(self.values)
+            stratum = basis.grouped_by([at for at in basis.columns if at not in self.values])[1]
+            yield self.n_settings, setting, stratum[level], Grouped(level, basis.width)
+            return
+        for batch in gen_batches(self.n_settings, max(_PAIRS // n_strata, 1)):
+            n_settings = batch.stop - batch.start
+            setting, stratum = np.divmod(np.arange(n_settings * n_strata), n_strata)
+            values = {at: own[batch][setting] for at, own in self.values.items()}
+            values |= {at: own[stratum] for at, own in self.strata.values.items()}
+            yield n_settings, setting, stratum, basis.block(features_of(self.part.fitted, values))
+
+
+def _summing(setting: Array, weight: Array, n_settings: int) -> Matrix:
+    """Return the matrix that sums pairs, which are in order of setting, with these weights."""
+    starts = setting.searchsorted(np.arange(n_settings + 1))
+    return sparse.csr_array((weight, np.arange(len(weight)), starts), (n_settings, len(weight)))
+
+
+def _link(family: RegressionFamily, mean: Array) -> Array:
+    return family.link(family.interior(mean))
