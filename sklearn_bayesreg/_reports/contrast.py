@@ -105,7 +105,8 @@ def contrast(
         link, response = plain @ posterior.coefficients, np.ones(mean.shape)
         rows = np.repeat(np.stack([apart, -apart])[..., None] / 2, mean.shape[1], axis=2)
     else:
-        link, rows = family.channel_link(mean), found.rows.toarray()[..., None] + found.shared
+        link = family.channel_link(mean)
+        rows = np.stack([own.toarray() for own in found.rows], axis=-1) + found.shared
     own = [part for part in parts_reading(fitted, [at]) if learned[part.position]]
     moves, covariance = _moments(posterior, rows, *_own_effect(fitted, own, at, values))
     covariance[[0, 1], [0, 1]] += found.unknown

@@ -65,9 +65,12 @@ class LevelEstimates:
         variance, crossed, whole_variance = np.empty((3, *mean.shape))
         for at, covariance in enumerate(posterior.covariances):
             row, shared = population.row[:, at], found.shared[:, at]
-            variance[:, at] = covariance.sparse_variances(found.rows, shared)
+            variance[:, at] = covariance.sparse_variances(found.rows[at], shared)
             moved = covariance.apply(row)
-            crossed[:, at], whole_variance[:, at] = found.rows @ moved + shared @ moved, row @ moved
+            crossed[:, at], whole_variance[:, at] = (
+                found.rows[at] @ moved + shared @ moved,
+                row @ moved,
+            )
         variance = np.maximum(variance + found.unknown, 1e-300)
         lever = _quotient(mean, whole) * whole_slope / np.maximum(found.slope, 1e-300)
         relative = 1 + lever * (lever * whole_variance - 2 * crossed) / variance

@@ -45,6 +45,10 @@ class Part:
     def coefficients(self) -> Array:
         return self.posterior.coefficients[self.slots]
 
+    def within(self, columns: Collection[int]) -> bool:
+        """Return whether it reads these columns alone."""
+        return all(at in columns for at in self.basis.columns)
+
     def block(self, features: Features) -> Block:
         return self.basis.block(self._own(features))
 

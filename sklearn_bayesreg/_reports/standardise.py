@@ -10,7 +10,7 @@ from sklearn.utils import gen_batches
 from .._solver.blocks import Block, Grouped
 from .._solver.distributions import mean_slope
 from .._typing import Array, Matrix
-from ..families._regression import RegressionFamily, row_sums
+from ..families._regression import RegressionFamily
 from ..terms.base import Fitted
 from ..terms.key import KeyBasis
 from ..terms.population import Background, Cells, Population, Strata
@@ -27,8 +27,8 @@ class Standardised:
 
     mean: Array
     slope: Array
-    #: Sparse, and zero outside the terms that read the columns.
-    rows: Matrix
+    #: One a channel: sparse, and zero outside the terms that read the columns.
+    rows: list[Matrix]
     #: The same with every training row counted by its size, as an average of η counts them.
     plain_rows: Matrix
     #: The other terms' average row, with a column a channel.
@@ -47,16 +47,16 @@ def standardise(
     shared = (population.row if background.row is None else background.row).astype(float)
     shift = np.zeros((features.n_rows, shared.shape[1])) - background.constant - less
     unknown, joint = np.zeros(shift.shape), []
-    rows = plain_rows = sparse.csr_array((len(shift), len(shared)))
+    plain = sparse.csr_array((len(shift), len(shared)))
     for part in parts:
         if part.position in background.strata:
             joint.append(_Joint(part, background.strata[part.position], values))
             shift += joint[-1].effect
-        elif set(part.basis.columns) <= values.keys():
+        elif part.within(values):
             block = part.block(features)
             shift += block.apply(part.coefficients)
             unknown += part.unknown(features, block)
-            rows = plain_rows = rows + part.rows(block)
+            plain = plain + part.rows(block)
         else:
             continue  # a file of version 1 has no strata, so the term stays as it is
         shared[part.slots] = 0
@@ -65,10 +65,11 @@ def standardise(
         change = sum(own.spread(background.cells, shift) for own in joint)
         before, mean = mean, family.inverse_link(_link(family, mean) + change)
         slope *= mean_slope(family, mean) / mean_slope(family, family.interior(before))
+    rows = [plain] * shift.shape[1]
     for own in joint:
-        rows, plain_rows = rows + own.rows, plain_rows + own.plain_rows
+        plain, *rows = (a + b for a, b in zip([plain, *rows], own.rows, strict=True))
         unknown += own.unknown
-    return Standardised(family.interior(mean), slope, rows, plain_rows, shared, unknown)
+    return Standardised(family.interior(mean), slope, rows, plain, shared, unknown)
 
 
 def _derived(family: RegressionFamily, population: Population, parts: list[Part]) -> Background:
@@ -90,42 +91,38 @@ class _Joint:
     def __init__(self, part: Part, strata: Strata, values: Mapping[int, Array]) -> None:
         self.part, self.strata, self.values = part, strata, values
         self.family, self.n_settings = part.posterior.family, len(next(iter(values.values())))
-        weight, plain, unknown = strata.cells.weight, [], []
+        weight, rows, met = strata.cells.weight, [], []
         for n_settings, setting, stratum, block in self._pairs():
-            average = _summing(setting, weight[stratum], n_settings)
-            plain.append(average @ part.rows(block))
-            if isinstance(block, Grouped):
-                unknown.append(weight @ weight - average.power(2).sum(1))
-        self.rows = self.plain_rows = sparse.vstack(plain, format="csr")
-        #: Each setting's effect, averaged over the rows.
-        self.effect = self.plain_rows @ part.posterior.coefficients
-        unseen = np.maximum(np.concatenate(unknown), 0) if unknown else np.zeros(self.n_settings)
+            own = part.rows(block)
+            sums = [_summing(setting, w[stratum], n_settings) for w in (weight, *strata.share.T)]
+            rows.append([average @ own for average in sums])
+            met.append(sums[0].power(2).sum(1))
+        #: Each setting's row, averaged by size and then by each channel's shares.
+        self.rows = [sparse.vstack(batches, format="csr") for batches in zip(*rows, strict=True)]
+        #: What each setting adds to the background, on average.
+        self.effect = self.rows[0] @ part.posterior.coefficients - weight @ strata.kept
+        unseen = np.maximum(weight @ weight - np.concatenate(met), 0)
+        unseen *= isinstance(part.basis, KeyBasis)
         self.unknown = np.outer(unseen, part.posterior.unseen_variance[part.number])
 
     def spread(self, whole: Cells, shift: Array) -> Array | float:
         """Return what the effect's spread about its average adds to the link of the mean."""
-        family, cells, changes, tilted, start = self.family, self.strata.cells, [], [], 0
+        family, cells, changes, start = self.family, self.strata.cells, [], 0
         if family.quadratic:
             return 0.0
         for n_settings, setting, stratum, block in self._pairs():
             at, start = slice(start, start + n_settings), start + n_settings
             even, bare = shift[at], shift[at] - self.effect[at]
-            varied = cells.means(
-                family, bare[setting] + block.apply(self.part.coefficients), stratum
-            )
+            varied = bare[setting] + block.apply(self.part.coefficients) - self.strata.kept[stratum]
             average = _summing(setting, cells.weight[stratum], n_settings)
-            # Strata that a joint key never met with this setting get no effect from it.
-            rest = np.maximum(1 - average.sum(1), 0)[:, None]
-            without, slope = whole.average(family, bare)
-            after = average @ varied + rest * without
-            before = average @ cells.means(family, even[setting], stratum)
-            before += rest * whole.average(family, even)[0]
+            after, before = (
+                average @ cells.means(family, own, stratum) for own in (varied, even[setting])
+            )
+            if isinstance(block, Grouped):  # a joint key has no effect in strata that it never met
+                rest = np.maximum(1 - average.sum(1), 0)[:, None]
+                after += rest * whole.average(family, bare)[0]
+                before += rest * whole.average(family, even)[0]
             changes.append(_link(family, after) - _link(family, before))
-            tilt = row_sums(mean_slope(family, family.interior(varied))) * cells.response[stratum]
-            tilt /= (average @ tilt + rest[:, 0] * row_sums(slope))[setting]
-            average = _summing(setting, cells.weight[stratum] * tilt, n_settings)
-            tilted.append(average @ self.part.rows(block))
-        self.rows = sparse.vstack(tilted, format="csr")
         return np.vstack(changes)
 
     def _pairs(self) -> Iterator[tuple[int, Array, Array, Block]]:

@@ -53,32 +53,29 @@ class Survey:
         self.size = training.dataset.totals.size
         self.design = fitted.design(training.features, with_unknown=False)
         self.eta = fitted.posterior.link(self.design)
-        self._strata: dict[tuple[int, bool], tuple[Array, Array]] = {}
+        self._bins: dict[int, tuple[Array, dict[int, Array]]] = {}
 
     def describe(self, wanted: Collection[tuple[int, ...]]) -> Population:
         """`wanted` are the sets of columns that need a background, the most important first."""
         family, fitted = self.family, self.fitted
         mean = family.inverse_link(self.eta)
-        cells, row = self._cells(mean), self._row(mean)
+        cells, weights = self._cells(mean), self._weights(mean)
         backgrounds, expected = {}, {}
         for rank, columns in enumerate(wanted):
             parts = parts_reading(fitted, columns)
-            joint = [part for part in parts if not set(part.basis.columns) <= set(columns)]
             keys = {at: key for at, (key, own) in self._keys.items() if own == columns}
-            if family.quadratic and not joint and not keys:
+            if family.quadratic and not keys and all(part.within(columns) for part in parts):
                 continue  # the average row says it all
-            eta, constant = self._without(parts)
-            mean = family.inverse_link(eta)
-            own_row = rank < _ROWS and not family.quadratic
-            backgrounds[columns] = background = Background(
-                constant,
-                self._cells(mean),
-                self._row(mean).astype(np.float32) if own_row else None,
-                {part.position: self._stratify(part, columns, mean) for part in joint},
+            is_leading = rank < _ROWS and not family.quadratic
+            eta, backgrounds[columns] = self._background(
+                columns, parts, None if is_leading else weights
             )
             for at, key in keys.items():
-                shift = _average_effect(family, background.cells, overall(family, cells)[0])
+                shift = _average_effect(
+                    family, backgrounds[columns].cells, overall(family, cells)[0]
+                )
                 expected[at] = self._by_level(key, family.inverse_link(eta + shift))
+        row = self.design.transpose(weights)
         return Population(cells, row, float(self.size.sum()), backgrounds, expected)
 
     @cached_property
@@ -89,19 +86,36 @@ class Survey:
             if isinstance(term, KeyBasis)
         }
 
-    def _without(self, parts: list[Part]) -> tuple[Array, Array]:
-        """Return η with the parts' effects replaced by their average, and that average."""
-        eta, constant = self.eta.copy(), np.zeros(self.eta.shape[1])
+    def _background(
+        self, columns: tuple[int, ...], parts: list[Part], weights: Array | None
+    ) -> tuple[Array, Background]:
+        """Also return the rows' η there. Without the population's `weights`, it gets its own."""
+        eta, constant, size, joint = self.eta.copy(), np.zeros(self.eta.shape[1]), self.size, {}
         for part in parts:
-            is_slope = isinstance(part.basis, SlopesBasis)
-            block = (
-                part.block(self.training.features) if is_slope else self.design.blocks[part.number]
-            )
+            block = self.design.blocks[part.number]
+            if isinstance(part.basis, SlopesBasis):
+                block = part.block(self.training.features)
             effect = block.apply(part.coefficients)
-            constant += np.einsum("i,ik->k", self.size, effect) / self.size.sum()
+            if not part.within(columns):
+                codes, values = self._stratify(part, columns)
+                kept = np.zeros((codes.max() + 1, eta.shape[1]))
+                if values:  # a surface holds some of its other column's own effect
+                    kept = sum_by(codes, times(size, effect), 0) / sum_by(codes, size, 0)[:, None]
+                    effect -= kept.take(codes, axis=0)
+                joint[part.position] = codes, values, kept
+            constant += np.einsum("i,ik->k", size, effect) / size.sum()
             eta -= effect
         eta += constant
-        return eta, constant
+        mean, row = self.family.inverse_link(eta), None
+        if weights is None:
+            row = self.design.transpose(weights := self._weights(mean)).astype(np.float32)
+        strata = {
+            at: Strata(
+                values, Cells.of(self.family, mean, size, codes), kept, sum_by(codes, weights, 0)
+            )
+            for at, (codes, values, kept) in joint.items()
+        }
+        return eta, Background(constant, self._cells(mean), row, strata)
 
     def _cells(self, mean: Array) -> Cells:
         """Under the identity and the logarithm, one cell moves as all its rows do."""
@@ -114,10 +128,10 @@ class Survey:
             codes = (logit(mean[:, 0]) + 8).clip(0, 15).astype(np.intp)
         return Cells.of(self.family, mean, self.size, codes)
 
-    def _row(self, mean: Array) -> Array:
+    def _weights(self, mean: Array) -> Array:
+        """Return each row's share in the response of the overall mean to η."""
         weights = times(self.size, mean_slope(self.family, self.family.interior(mean)))
-        sums = self.design.transpose(np.ascontiguousarray(weights))
-        return sums / sums[-1]
+        return weights / np.einsum("ik->k", weights)
 
     def _by_level(self, key: KeyBasis, mean: Array) -> Array:
         number = self.fitted.block(key)
@@ -125,33 +139,24 @@ class Survey:
         codes = cast(Grouped, block).codes
         return sum_by(codes, times(self.size, mean), key.width) / key.totals.size[:, None]
 
-    def _stratify(self, part: Part, columns: tuple[int, ...], mean: Array) -> Strata:
-        basis, values = part.basis, {}
+    def _stratify(self, part: Part, columns: tuple[int, ...]) -> tuple[Array, dict[int, Array]]:
+        """Return each row's stratum in a term's other columns, and the strata's values."""
+        basis, dataset = part.basis, self.training.dataset
         others = [at for at in basis.columns if at not in columns]
         if isinstance(basis, KeyBasis):
-            codes = basis.grouped_by(others)[1][
-                cast(Grouped, self.design.blocks[part.number]).codes
-            ]
-        else:
-            (at,) = others
-            is_number = at in basis.numbers_read
-            if (at, is_number) not in self._strata:
-                self._strata[at, is_number] = self._bins(at) if is_number else self._levels(at)
-            codes, values[at] = self._strata[at, is_number]
-        return Strata(values, Cells.of(self.family, mean, self.size, codes))
-
-    def _levels(self, at: int) -> tuple[Array, Array]:
-        dataset = self.training.dataset
-        return dataset.codes[at], np.arange(len(dataset.vocabularies[at]))
-
-    def _bins(self, at: int) -> tuple[Array, Array]:
-        """Return each row's bin and the bins' means. Effects are near straight between knots."""
-        distinct = self.training.distinct(at)
-        bins = np.r_[distinct.knots.searchsorted(distinct.values), len(distinct.knots)]
-        codes = bins[distinct.codes]
-        size = sum_by(codes, self.size, 0)
-        totals = np.bincount(codes, self.size * self.training.number(at))
-        return codes, totals[size > 0] / size[size > 0]
+            levels = cast(Grouped, self.design.blocks[part.number]).codes
+            return basis.grouped_by(others)[1][levels], {}
+        (at,) = others
+        if at not in basis.numbers_read:
+            return dataset.codes[at], {at: np.arange(len(dataset.vocabularies[at]))}
+        if at not in self._bins:
+            # Effects are all but straight between knots, so a bin's mean stands for it.
+            distinct = self.training.distinct(at)
+            bins = np.r_[distinct.knots.searchsorted(distinct.values), len(distinct.knots)]
+            codes = bins[distinct.codes]
+            totals = sum_by(codes, times(self.size, self.training.number(at)), 0)
+            self._bins[at] = codes, {at: totals / sum_by(codes, self.size, 0)}
+        return self._bins[at]
 
 
 def overall(family: RegressionFamily, cells: Cells) -> tuple[Array, Array]:

@@ -136,7 +136,7 @@ RECORDS = {
     ),
     "population": Record(Population, "cells row size backgrounds expected"),
     "background": Record(Background, "constant cells row strata"),
-    "strata": Record(Strata, "values cells"),
+    "strata": Record(Strata, "values cells kept share"),
     "cells": Record(Cells, "weight eta response"),
     "plan": Record(Plan, "more search found_n0 unnamed"),
     "key": Record(terms.Key, _TERM),

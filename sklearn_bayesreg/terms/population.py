@@ -55,6 +55,10 @@ class Strata:
     #: Each stratum's value, by column. A joint key needs none: its levels say.
     values: dict[int, Array]
     cells: Cells
+    #: The part of the term's effect that the background keeps, and each stratum's share in the
+    #: background's average row. Both have a column a channel.
+    kept: Array
+    share: Array
 
 
 @dataclass(frozen=True)
