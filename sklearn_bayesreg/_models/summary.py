@@ -96,7 +96,7 @@ def _levels(model: Model, key: KeyBasis, labels: Array, coverage: float) -> Repo
     posterior, block, (order, names) = (
         fitted.posterior,
         fitted.block(key),
-        key.names(fitted, labels),
+        key.named_levels(fitted, labels),
     )
     law, arguments = conjugate(posterior.family, found.mean, found.strength)
     bounds = central_interval(law, arguments, coverage)

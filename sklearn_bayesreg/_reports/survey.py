@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 from scipy.special import logit
 
+from .._input.levels import Levels
 from .._input.totals import sum_by, times
 from .._solver.blocks import Grouped
 from .._solver.distributions import mean_slope
@@ -53,7 +54,7 @@ class Survey:
         self.size = training.dataset.totals.size
         self.design = fitted.design(training.features, with_unknown=False)
         self.eta = fitted.posterior.link(self.design)
-        self._bins: dict[int, tuple[Array, dict[int, Array]]] = {}
+        self._binned: dict[int, tuple[Array, Array]] = {}
 
     def describe(self, wanted: Collection[tuple[int, ...]]) -> Population:
         """`wanted` are the sets of columns that need a background, the most important first."""
@@ -141,22 +142,29 @@ class Survey:
 
     def _stratify(self, part: Part, columns: tuple[int, ...]) -> tuple[Array, dict[int, Array]]:
         """Return each row's stratum in a term's other columns, and the strata's values."""
-        basis, dataset = part.basis, self.training.dataset
+        basis = part.basis
         others = [at for at in basis.columns if at not in columns]
         if isinstance(basis, KeyBasis):
             levels = cast(Grouped, self.design.blocks[part.number]).codes
             return basis.grouped_by(others)[1][levels], {}
-        (at,) = others
-        if at not in basis.numbers_read:
-            return dataset.codes[at], {at: np.arange(len(dataset.vocabularies[at]))}
-        if at not in self._bins:
-            # Effects are all but straight between knots, so a bin's mean stands for it.
+        found = [self._bins(at) if at in basis.numbers_read else self._levels(at) for at in others]
+        strata, codes = Levels.learn([own for own, _ in found], [len(own) for _, own in found])
+        parts = zip(others, found, strata.components(), strict=True)
+        return codes, {at: values[own] for at, (_, values), own in parts}
+
+    def _levels(self, at: int) -> tuple[Array, Array]:
+        dataset = self.training.dataset
+        return dataset.codes[at], np.arange(len(dataset.vocabularies[at]))
+
+    def _bins(self, at: int) -> tuple[Array, Array]:
+        """Return each row's bin, and the bins' means: effects are near straight between knots."""
+        if at not in self._binned:
             distinct = self.training.distinct(at)
             bins = np.r_[distinct.knots.searchsorted(distinct.values), len(distinct.knots)]
             codes = bins[distinct.codes]
             totals = sum_by(codes, times(self.size, self.training.number(at)), 0)
-            self._bins[at] = codes, {at: totals / sum_by(codes, self.size, 0)}
-        return self._bins[at]
+            self._binned[at] = codes, totals / sum_by(codes, self.size, 0)
+        return self._binned[at]
 
 
 def overall(family: RegressionFamily, cells: Cells) -> tuple[Array, Array]:

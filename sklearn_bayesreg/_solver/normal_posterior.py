@@ -1,8 +1,8 @@
 """The posterior of several terms: normal on the link scale, reported in conjugate shape."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import ndtr
@@ -31,6 +31,8 @@ class NormalPosterior(Posterior):
     #: The prior's precision for each coefficient: behind the estimates, and behind the covariances,
     #: which allow for doubt about a learned prior. Files of version 1 lack them.
     precisions: tuple[Array, Array] | None = None
+    #: Each key with correlated slopes: their blocks, and a root of their correlation matrix.
+    correlated: Sequence[tuple[list[int], Array]] = ()
 
     @property
     def covariances(self) -> list[Covariance]:
@@ -49,8 +51,8 @@ class NormalPosterior(Posterior):
 
     def strength(self, rows: Design, mean: Array) -> Array:
         variance = self._variance(rows) + (0.0 if rows.unknown is None else rows.unknown)
-        for codes, unseen_variance in self._keys(rows):
-            variance[codes < 0] += unseen_variance
+        for _, loadings in self._unseen(rows):
+            variance += loadings**2
         return self._strength(mean, variance)
 
     def effects(self, block: int) -> Array:
@@ -77,8 +79,10 @@ class NormalPosterior(Posterior):
 
     def prob_greater(self, first: Design, second: Design) -> Array:
         variance = self._variance(first, second)
-        for (a, unseen_variance), (b, _) in zip(self._keys(first), self._keys(second), strict=True):
-            variance += np.outer((a != b) * np.add(a < 0, b < 0, dtype=float), unseen_variance)
+        for (a, ours), (b, theirs) in zip(
+            *(self._unseen(r, True) for r in (first, second)), strict=True
+        ):
+            variance += np.where((a == b)[:, None], (ours - theirs) ** 2, ours**2 + theirs**2)
         variance += sum(rows.unknown for rows in (first, second) if rows.unknown is not None)
         # Each channel's variance is that of its own class against the rest.
         a, b = (self.family.channel_link(self.mean(rows)) for rows in (first, second))
@@ -87,19 +91,29 @@ class NormalPosterior(Posterior):
     def sample(self, rows: Design, n_samples: int, rng: np.random.Generator) -> Array:
         eta = rows.apply(self.coefficients)
         noise = np.stack([c.draw(rows, n_samples, rng) for c in self.covariances], axis=-1)
-        for codes, variance in self._keys(rows):
+        for codes, loadings in self._unseen(rows):
             new, inverse = factorize(codes[codes < 0])
-            draws = np.sqrt(variance) * rng.standard_normal((len(new), *noise.shape[1:]))
-            noise[codes < 0] += draws[inverse]
+            draws = rng.standard_normal((len(new), *noise.shape[1:]))
+            noise[codes < 0] += loadings[codes < 0, None] * draws[inverse]
         if rows.unknown is not None:
             noise += np.sqrt(rows.unknown)[:, None] * rng.standard_normal(noise.shape)
         own_share = self.family.own_share(self._mean(eta))
         return self._mean(eta + noise.swapaxes(0, 1) * np.sqrt(own_share))
 
-    def _keys(self, rows: Design) -> Iterator[tuple[Array, Array]]:
-        for block, variance in zip(rows.blocks, self.unseen_variance, strict=True):
-            if isinstance(block, Grouped):
-                yield block.codes, variance
+    def _unseen(self, rows: Design, every: bool = False) -> Iterator[tuple[Array, Array]]:
+        """Yield codes, and the rows' loadings on a standard normal draw for each unseen level."""
+        groups = {at: ([at], np.ones((1, 1))) for at in range(len(rows.blocks))}
+        for blocks, root in self.correlated:
+            groups |= dict.fromkeys(blocks, ([], root[:0])) | {blocks[0]: (blocks, root)}
+        for at, (blocks, root) in groups.items():
+            if blocks and isinstance(key := rows.blocks[at], Grouped) and (every or key.has_unseen):
+                spreads = [
+                    cast(Grouped, rows.blocks[own]).weigh(
+                        np.outer(key.codes < 0, np.sqrt(self.unseen_variance[own]))
+                    )
+                    for own in blocks
+                ]
+                yield from ((key.codes, own) for own in np.tensordot(root.T, spreads, 1))
 
     def _mean(self, eta: Array) -> Array:
         return self.family.interior(self.family.inverse_link(eta))

@@ -122,6 +122,7 @@ def _normal_posterior(old: Saved) -> Saved:
         ),
         "penalties": np.append(old["term_penalties"], 0.0),
         "precisions": None,
+        "correlated": (),
     }
     return Saved("normal_posterior", fields)
 

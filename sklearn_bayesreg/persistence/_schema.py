@@ -159,7 +159,7 @@ RECORDS = {
     "normal_posterior": Record(
         NormalPosterior,
         f"{_POSTERIOR} slices coefficients credibility covariances=uncertainty unseen_variance "
-        "penalties free_intercept precisions",
+        "penalties free_intercept precisions correlated",
         uncertainty=attrgetter("covariances"),
     ),
     "covariance": Record(Covariance, "loadings ties own variances"),

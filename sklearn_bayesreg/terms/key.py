@@ -94,7 +94,7 @@ class KeyBasis(Basis):
         variance = (shares @ (effects - shares @ effects) ** 2).sum()
         return np.full(len(self.columns), variance / len(self.columns))
 
-    def names(self, fitted: Fitted, labels: Array) -> tuple[Array, dict[str, Array]]:
+    def named_levels(self, fitted: Fitted, labels: Array) -> tuple[Array, dict[str, Array]]:
         """Return the order that sorts the levels, and the columns that name them in that order."""
         keys = [
             self.values[at] if at in self.values else fitted.vocabularies[at].values

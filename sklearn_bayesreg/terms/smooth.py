@@ -43,16 +43,20 @@ class SmoothBasis(Basis):
     def _report(
         self, fitted: Fitted, columns: dict[str, Array], blocks: dict[Basis, Any]
     ) -> Report:
-        """Report the sum of these terms' blocks, on the link scale."""
-        posterior, n_rows = fitted.posterior, len(next(iter(columns.values())))
-        effect, error = np.zeros((2, n_rows, len(posterior.prior_mean)))
-        if isinstance(posterior, NormalPosterior) and n_rows:
-            absent, terms = np.full(n_rows, -1), [fitted.terms[at] for at in fitted.active]
-            parts = [blocks.get(term) or Grouped(absent, term.width) for term in terms]
-            rows = Design([*parts, Grouped(absent, 1)])
-            effect, error = rows.apply(posterior.coefficients), posterior.link_errors(rows)
-        columns |= {"estimate": effect, "std": error}
-        return Report(columns, stats.norm, (effect, np.maximum(error, 1e-300)))
+        return link_report(fitted, columns, blocks)
+
+
+def link_report(fitted: Fitted, columns: dict[str, Array], blocks: dict[Basis, Any]) -> Report:
+    """Report the sum of these terms' blocks, on the link scale."""
+    posterior, n_rows = fitted.posterior, len(next(iter(columns.values())))
+    effect, error = np.zeros((2, n_rows, len(posterior.prior_mean)))
+    if isinstance(posterior, NormalPosterior) and n_rows:
+        absent, terms = np.full(n_rows, -1), [fitted.terms[at] for at in fitted.active]
+        parts = [blocks.get(term) or Grouped(absent, term.width) for term in terms]
+        rows = Design([*parts, Grouped(absent, 1)])
+        effect, error = rows.apply(posterior.coefficients), posterior.link_errors(rows)
+    columns |= {"estimate": effect, "std": error}
+    return Report(columns, stats.norm, (effect, np.maximum(error, 1e-300)))
 
 
 def hats(position: Array, n_knots: int) -> tuple[Array, Array]:
