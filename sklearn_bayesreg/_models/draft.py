@@ -16,10 +16,11 @@ from .._solver.prior import Pooled, Prior, weak_n0
 from .._solver.several_terms import Problem
 from .._typing import Array
 from ..families._regression import RegressionFamily
-from ..terms import LevelSize, Term
+from ..terms import Fixed, LevelSize, RandomSlope, Term
 from ..terms.base import Basis, Fitted
 from ..terms.key import KeyBasis
 from ..terms.level_size import LevelSizeBasis
+from ..terms.random_slope import RandomSlopeBasis, SharedCovariance
 from ..terms.slopes import SlopesBasis
 from ..terms.smooth import SmoothBasis
 from ..terms.training import Training
@@ -40,6 +41,8 @@ class Draft:
         #: Where each term's next fit starts, and under None the intercept's.
         self.starts: dict[Term | None, Start] = {}
         self._effects: dict[Term, Effects] = {}
+        #: By the key whose slopes are correlated with it.
+        self._shared: dict[Term, SharedCovariance] = {}
         self._prior_mean: Array | None = None
         self._solver: Problem | LevelPosterior | None = None
 
@@ -48,10 +51,14 @@ class Draft:
         self._remember()
         for term, strength in zip(terms, n0, strict=True):
             self.bases[term] = basis = term.bind(self.training)
-            self.n0[term] = 0.0 if isinstance(term, LevelSize) else self.n0.get(term, strength)
+            self.n0[term] = (
+                0.0 if isinstance(term, LevelSize | Fixed) else self.n0.get(term, strength)
+            )
             self._effects.pop(term, None)
             if isinstance(basis, KeyBasis):
                 self._find_parents(basis)
+            elif isinstance(basis, RandomSlopeBasis):
+                self._correlate(basis)
 
     @property
     def active(self) -> list[Basis]:
@@ -128,6 +135,10 @@ class Draft:
                     bases[term] = replace(
                         basis, variance=self._variance(basis, posterior.effects(block))
                     )
+            for key, shared in self._shared.items():
+                n0, slopes = shared.fitted()
+                bases |= {slope.term: slope for slope in slopes}
+                learned |= dict(zip([key, *(own.term for own in slopes)], n0.tolist(), strict=True))
         # A term with nothing to learn from reports a weak n0.
         weak, order = weak_n0(self.family, posterior.prior_mean), list(bases)
         strengths = [
@@ -165,6 +176,21 @@ class Draft:
         )
         effects -= np.einsum("i,ik->k", size, effects) / size.sum()
         return np.einsum("i,ik,ik->k", size, effects, effects) / size.sum()
+
+    def _correlate(self, slope: RandomSlopeBasis) -> None:
+        """A covariance is learned whole, or given whole by a fitted model's terms and n0."""
+        term = cast(RandomSlope, slope.term)
+        n0 = [self.n0.get(term.key, 0.0), self.n0[term]]
+        is_given = term.form and all(0 < (own or 0) < np.inf for own in n0)
+        if term.correlated and (n0 == [None, None] or is_given):
+            self.bases[term] = slope = replace(slope, is_centred=True)
+            slopes = (
+                [*self._shared[term.key].slopes, slope] if term.key in self._shared else [slope]
+            )
+            strengths = [n0[0], *(self.n0[own.term] for own in slopes)]
+            self._shared[term.key] = SharedCovariance(slopes, strengths, self.prior.ml)
+        elif term.correlated:
+            self.bases[term] = replace(slope, term=RandomSlope.of(term.columns))
 
     def _find_parents(self, key: KeyBasis) -> None:
         memo = self.training.memo
@@ -211,6 +237,10 @@ class Draft:
         effects = {basis.term: self._effects[basis.term] for basis in active} | {
             None: self._intercept(pooled)
         }
+        for key, shared in self._shared.items():
+            effects[key] = Effects(effects[key].block, Normal, None)
+            for term in key, *(slope.term for slope in shared.slopes):
+                effects[term] = replace(effects[term], correlated=shared.prior)
         started = [replace(own, start=self.starts.get(term)) for term, own in effects.items()]
         return Problem(
             self.family, totals, started, self.prior, pooled, self.report, self._prior_mean

@@ -11,7 +11,7 @@ from .._input.layout import SLOPES, Layout, locate
 from .._input.table import Table
 from .._typing import Array, TermName
 from ..regularizer import ConjugateRegularizer
-from ..terms import Key, Slopes, Term
+from ..terms import Fixed, Key, RandomSlope, Slopes, Term
 from ..terms.key import OWN_VALUES
 from ..terms.slopes import BOUNDED
 
@@ -37,6 +37,7 @@ class Plan:
             )
         terms = [by_label(term, labels) for term in (*asked, *getattr(regularizer, "terms", ()))]
         keys = [term for term in terms if isinstance(term, Key) and OWN_VALUES not in term.form]
+        keys += [term.key for term in terms if isinstance(term, RandomSlope)]
         groups = [
             tuple(locate(column, labels, repr(key)) for column in key.columns) for key in keys
         ]
@@ -48,6 +49,7 @@ class Plan:
             if layout.exposure is not None and labels[layout.exposure] in term.columns:
                 raise ValueError(f"{term} names the exposure, which cannot have an effect too.")
         n0 = estimator.n0 if getattr(regularizer, "n0", None) is None else regularizer.n0  # type: ignore[union-attr]
+        _check_fixed(terms, n0, labels)
         if not isinstance(estimator.search, bool | np.bool_) and not is_word(
             estimator.search, "auto"
         ):
@@ -73,12 +75,22 @@ class Plan:
             term: term
             for term in [*plain, *[Slopes()] * (SLOPES in layout.term_names[len(plain) :])]
         }
+        # A fixed key takes the place of the shrunk one.
+        fixed = {Key(*term.columns): term for term in self.more if isinstance(term, Fixed)}
+        every = {fixed.get(term, term): fixed.get(term, term) for term in every}
         for term in self.more:
             every[term] = type(term).of(every.get(term, term).columns, term.form)
         return [term for term in every.values() if term != Slopes() or layout.numeric or not plain]
 
     def names(self, layout: Layout) -> list[TermName]:
         return [term.name for term in self.terms(layout)]
+
+
+def _check_fixed(terms: list[Term], n0: Any, labels: Sequence[str | int]) -> None:
+    given = {term_name(name, labels): n0[name] for name in n0} if isinstance(n0, Mapping) else {}
+    for term in terms:
+        if isinstance(term, Fixed) and given.get(term.name, 0) != 0:
+            raise ValueError(f"{term} is not shrunk, but n0 gives it {given[term.name]!r}.")
 
 
 def by_label(term: Term, labels: Sequence[str | int]) -> Term:

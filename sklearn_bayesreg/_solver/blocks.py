@@ -13,7 +13,7 @@ from sklearn.utils import gen_batches
 from .._input.integers import factorize, representatives
 from .._input.levels import Levels
 from .._input.patterns import with_data
-from .._input.totals import is_constant, sum_by
+from .._input.totals import is_constant, sum_by, times
 from .._typing import Array, Matrix
 
 
@@ -49,42 +49,55 @@ class Block(ABC):
 
 
 class Grouped(Block):
-    """An indicator for each level. A negative code is a level that training did not see."""
+    """A column for each level, which holds the rows' `values`: by default, ones.
 
-    def __init__(self, codes: Array, width: int) -> None:
-        self.codes, self.n_rows, self.width = codes, len(codes), width
+    A negative code is a level that training did not see.
+    """
+
+    def __init__(self, codes: Array, width: int, values: Array | None = None) -> None:
+        self.codes, self.n_rows, self.width, self.values = codes, len(codes), width, values
 
     def apply(self, coefficients: Array) -> Array:
-        if not self.has_unseen:
-            return coefficients.take(self.codes, axis=0)
-        effects = coefficients.take(self.codes, axis=0, mode="clip")
-        effects[self.codes < 0] = 0
-        return effects
+        return self.weigh(self._take(coefficients))
 
     def transpose(self, values: Array) -> Array:
         if values.shape[1] == 1:
-            return np.bincount(self.codes, values[:, 0], self.width)[:, None]
+            return np.bincount(self.codes, self.weigh(values[:, 0]), self.width)[:, None]
         return self._transposed @ values
 
     def column_squares(self, weights: Array) -> Array:
-        return sum_by(self.codes, weights, self.width)
+        return sum_by(self.codes, self.weigh(self.weigh(weights)), self.width)
 
     def row_squares(self, weights: Array) -> Array:
-        return self.apply(weights)
+        return self.weigh(self.apply(weights))
 
     def squared_distances(self, other: Self, weights: Array) -> Array:
-        return (self.apply(weights) + other.apply(weights)) * (self.codes != other.codes)
+        shared = other.weigh(self.apply(weights)) * (self.codes == other.codes)
+        return np.maximum(self.row_squares(weights) + other.row_squares(weights) - 2 * shared, 0)
 
     def take(self, rows: Array | slice) -> Self:
-        return type(self)(self.codes[rows], self.width)
+        values = None if self.values is None else self.values[rows]
+        return type(self)(self.codes[rows], self.width, values)
+
+    def weigh(self, array: Array) -> Array:
+        """Multiply each row by its value."""
+        return array if self.values is None else times(self.values, array)
 
     def indicators(self, weights: Array) -> Matrix:
         """Return the block as a sparse matrix, with each row multiplied by its weight."""
+        weights = self.weigh(weights)
         data = weights * (self.codes >= 0) if self.has_unseen else np.ascontiguousarray(weights)
         codes = np.maximum(self.codes, 0) if self.has_unseen else self.codes
         return sparse.csr_array(
             (data, codes, np.arange(self.n_rows + 1)), (self.n_rows, self.width)
         )
+
+    def _take(self, coefficients: Array) -> Array:
+        if not self.has_unseen:
+            return coefficients.take(self.codes, axis=0)
+        effects = coefficients.take(self.codes, axis=0, mode="clip")
+        effects[self.codes < 0] = 0
+        return effects
 
     @cached_property
     def has_unseen(self) -> bool:
@@ -273,8 +286,8 @@ class Design:
 
     def distinct(self) -> tuple["Design", Array]:
         """Return one row for each combination of levels, and each row's position among them."""
-        keys = [block.codes for block in self.blocks if isinstance(block, Grouped)]
-        if not keys or any(not isinstance(block, Grouped | Intercept) for block in self.blocks):
+        keys = [b.codes for b in self.blocks if isinstance(b, Grouped) and b.values is None]
+        if not keys or len(keys) < sum(not isinstance(block, Intercept) for block in self.blocks):
             return self, np.arange(self.n_rows)
         used, codes = zip(*map(factorize, keys), strict=True)
         combinations, inverse = Levels.learn(codes, list(map(len, used)))

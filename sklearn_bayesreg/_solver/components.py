@@ -33,7 +33,7 @@ class Measures:
     free: int
     #: Twice the penalty over the dispersion, which the right n0 makes equal to the df.
     paid: Array
-    #: What Laplace's determinant adds to that under a normal prior.
+    #: Twice the way from each coefficient's mode to its mean, with a column a channel.
     skew: Array
     #: The df of the whole fit, for each trial or unit of size, and for each row.
     df_per_trial: float
@@ -69,6 +69,11 @@ class Component(ABC):
 
     def n0(self, state: Array) -> Array:
         return np.exp(state)[self.owner]
+
+    def shared_n0(self, state: Array, most: float) -> Array:
+        """Return each batch's n0. One above the `most` is switched off."""
+        n0 = np.exp(state[: self.n_batches])
+        return np.where(n0 > most, np.inf, n0)
 
     @abstractmethod
     def step(self, state: Array, fit: Measures, weak: float) -> tuple[Array, Array]:
@@ -167,10 +172,9 @@ class NormalStrength(Component):
 
     def step(self, state: Array, fit: Measures, weak: float) -> tuple[Array, Array]:
         """Climbs to the maximum of a model in which each coefficient's data stay as they are."""
-        credibility, paid = (
-            fit.credibility[self.members].clip(0, 1),
-            (fit.paid + fit.skew).clip(0)[self.members],
-        )
+        credibility, pulls = fit.credibility[self.members].clip(0, 1), fit.newton.prior_gradient()
+        paid = fit.paid + np.einsum("ik,ik->i", fit.skew, pulls) / fit.dispersion
+        paid = np.maximum(paid[self.members], 0)
         move, slopes, heavy, n = np.zeros(len(state)), [], self._heavy, self.n_batches
         for _ in range(10):
             own, cost = _rescaled(credibility, paid, self.n0(move))

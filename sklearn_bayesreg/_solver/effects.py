@@ -36,11 +36,25 @@ class Start:
     coefficients: Array | None = None
 
 
+@dataclass(eq=False)
+class Correlated:
+    """The normal prior that a key's effects share with its random slopes."""
+
+    #: In units of 1 / n0. If it is learned, this is where the last fit left it.
+    covariance: Array | None = None
+    learned: bool = True
+    #: Unpenalised coefficients maximise the marginal likelihood, and not the joint one.
+    marginal: bool = False
+    #: The variance of each entry's estimate, and how far the likelihood alone would move it.
+    errors: Array | None = None
+    pull: Array | None = None
+
+
 @dataclass(frozen=True)
 class Effects:
     block: Block
     penalty: type[Penalty]
-    #: For all coefficients or for each; None where it is learned.
+    #: For all coefficients or for each. If None it is learned, and is 0 outside the batches.
     n0: float | Array | None
     batches: Sequence[Batch] = ()
     #: For a key, the data of each level.
@@ -52,6 +66,8 @@ class Effects:
     #: Another key is nested in this one.
     has_children: bool = False
     start: Start | None = None
+    #: Blocks with the same one take their n0 from it.
+    correlated: Correlated | None = None
 
 
 def join(effects: Sequence[Effects]) -> list[Effects]:

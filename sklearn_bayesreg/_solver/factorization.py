@@ -17,6 +17,7 @@ from .blocks import Grouped
 from .covariance import Covariance
 from .hessian import Hessian, RowProduct
 from .krylov import conjugate_gradient, lanczos
+from .pivots import Pivots
 
 #: Seeded vectors of random signs: for the traces that learning needs, and for intervals.
 _TRACE_PROBES, _COVARIANCE_PROBES = 8, 64
@@ -31,9 +32,10 @@ class Factorization:
         self.eliminated, self.iterated, self.core = self.partition.positions
         # A prior that rounding would swallow must still keep the matrix invertible.
         self.precision = precision + 1e-13 * hessian.diagonal
-        self.pivots = (hessian.diagonal + self.precision)[self.eliminated]
+        own = self.precision[self.eliminated].reshape(hessian.levels.shape[1:])
+        self.pivots = Pivots(hessian.levels + np.eye(len(own))[..., None] * own)
         #: How far the eliminated levels fall when a core coefficient rises.
-        self._response = _divide_rows(hessian.eliminated_core, self.pivots)
+        self._response = self.pivots.solve(hessian.eliminated_core)
         explained = hessian.eliminated_core.T @ self._response
         schur = hessian.core + np.diag(self.precision[self.core])
         schur -= explained.toarray() if sparse.issparse(explained) else explained
@@ -44,7 +46,7 @@ class Factorization:
         self._iterated_precision = self.precision[self.iterated, None]
         if len(self.iterated):
             schur = self._eliminate_iterated(schur)
-        self._root = _inverse_root(schur)
+        self._cholesky = _cholesky(schur)
 
     @property
     def is_exact(self) -> bool:
@@ -56,10 +58,11 @@ class Factorization:
         core = gradient[self.core] - own @ self._response
         if not self.is_exact:
             core -= gradient[self.iterated] @ self._moves
-        result[self.core] = core = self._root @ (core @ self._root)
-        result[self.eliminated] = own / self.pivots - self._response @ core
+        result[self.core] = core = lapack.dpotrs(self._cholesky, core)[0] if len(core) else core
+        own = self.pivots.solve(own)
+        result[self.eliminated] = own - self._response @ core
         if not self.is_exact:
-            rest = gradient[self.iterated, None] - self._links_back @ (own / self.pivots)[:, None]
+            rest = gradient[self.iterated, None] - self._links_back @ own[:, None]
             rest = self._jacobi(rest)
             result[self.iterated] = rest[:, 0] - self._moves @ core
             result[self.eliminated] += self._follow(rest)[:, 0]
@@ -69,15 +72,19 @@ class Factorization:
         """Return how far the data, rather than the prior, set each coefficient: its share of df."""
         variance = 1 / self.precision
         variance[self.core] = _row_squares(self._root)
-        variance[self.eliminated] = 1 / self.pivots + _row_squares(self._eliminated_loadings)
+        variance[self.eliminated] = self.pivots.variances() + _row_squares(
+            self._eliminated_loadings
+        )
         if self.is_exact:
             return 1 - self.precision * variance
         variance[self.iterated] = _row_squares(self._moves @ self._root)
         large = np.r_[self.eliminated, self.iterated]
         # Hutchinson's estimator is the less noisy, the nearer to diagonal its matrix is.
-        by_rows = self.partition.design.n_rows < len(large)
         credibility = 1 - self.precision * variance
-        credibility[large] -= self._probe_rows(large) if by_rows else self._probe_coefficients()
+        if self.partition.design.n_rows < len(large) and len(self.pivots.inverse) == 1:
+            credibility[large] -= self._probe_rows(large)
+        else:
+            credibility -= self.precision * _row_dots(*self._probes)
         # Only sums are accurate, so each block's is shared out by what its diagonal suggests.
         alone = self.hessian.diagonal / (self.hessian.diagonal + self.precision)
         for block in self.partition.eliminated + self.partition.iterated:
@@ -85,8 +92,35 @@ class Factorization:
             credibility[at] = alone[at] * (credibility[at].sum() / alone[at].sum())
         return credibility
 
-    def _probe_coefficients(self) -> Array:
-        """Return the credibility that the eliminated and iterated lose to the latter's variance.
+    def level_credibility(self, blocks: list[int]) -> Array:
+        """Return a matrix for each level of blocks that share a key; the diagonal is as above."""
+        design = self.partition.design
+        at, shape = design.positions(blocks), (len(blocks), design.blocks[blocks[0]].width)
+        loadings = self._loadings()[at].reshape(*shape, -1)
+        covariance = np.einsum("alk,blk->abl", loadings, loadings)
+        if blocks[0] in self.partition.eliminated:
+            slots = np.searchsorted(self.partition.eliminated, blocks)
+            covariance += self.pivots.inverse[np.ix_(slots, slots)]
+        if not self.is_exact:  # only sums are accurate
+            sums = np.einsum("alk,blk->ab", *(p[at].reshape(*shape, -1) for p in self._probes))
+            if blocks[0] not in self.partition.eliminated:
+                covariance[:] = covariance.mean(-1, keepdims=True)
+            covariance += (sums + sums.T)[..., None] / (2 * shape[1])
+        root = np.sqrt(self.precision[at]).reshape(shape)
+        return np.eye(len(blocks))[..., None] - covariance * root * root[:, None]
+
+    def log_determinant(self) -> float:
+        result = self.pivots.log_determinant() + 2 * np.log(self._cholesky.diagonal()).sum()
+        if self.is_exact:
+            return float(result)
+        scale, signs = self._schur_diagonal**-0.5, _signs(self.ranks[self.iterated], _TRACE_PROBES)
+        values, multiply = lanczos(lambda x: scale * self._schur(scale * x), signs, 1e-3)
+        sampled = np.vdot(signs, multiply(np.log(values))) / _TRACE_PROBES
+        return float(result + np.log(self._schur_diagonal).sum() + sampled)
+
+    @cached_property
+    def _probes(self) -> tuple[Array, Array]:
+        """Two matrices whose product samples the covariance that the iterated blocks bring.
 
         Each block has probes to itself, as far as they go round, to keep out the others' noise.
         """
@@ -101,13 +135,13 @@ class Factorization:
         alone = 1 - self.precision[self.iterated] / self._schur_diagonal[:, 0]
         solved = self._solve(signs * scale, 1e-3 * float(alone @ alone))[0]
         signs /= scale * counts
-        return np.r_[
-            self.precision[self.eliminated] * _row_dots(self._follow(solved), self._follow(signs)),
-            self.precision[self.iterated] * _row_dots(solved, signs),
-        ]
+        left, right = np.zeros((2, len(self.precision), signs.shape[1]))
+        left[self.iterated], left[self.eliminated] = solved, self._follow(solved)
+        right[self.iterated], right[self.eliminated] = signs, self._follow(signs)
+        return left, right
 
     def _probe_rows(self, large: Array) -> Array:
-        """The same, from each coefficient's part of the hat matrix, solved among the rows."""
+        """Return the credibility lost to the iterated blocks' variance, solved among the rows."""
         partition, variance = self.partition, 1 / self.precision[large, None]
         design = partition.design.subset(partition.eliminated + partition.iterated)
         roots = np.sqrt(self.hessian.weights)[:, None]
@@ -124,7 +158,7 @@ class Factorization:
         )[0]
         sums = design.transpose(roots * signs), design.transpose(roots * solved)
         known = np.ones(len(large))
-        known[: len(self.pivots)] = self.hessian.diagonal[self.eliminated] / self.pivots
+        known[: len(self.eliminated)] = self.pivots.solve(self.hessian.diagonal[self.eliminated])
         return known - variance[:, 0] * _row_dots(*sums) / _TRACE_PROBES
 
     def shrinkage_matrix(self, members: Array) -> Array | None:
@@ -135,26 +169,42 @@ class Factorization:
         root = self._root[slots, slots.min() :] * np.sqrt(self.precision[members, None])
         return root @ root.T
 
-    def covariance(self, dispersion: float) -> Covariance:
-        """Return the inverse times the dispersion."""
-        n_probes = 0 if self.is_exact else _COVARIANCE_PROBES
-        width, n_core = len(self.precision), len(self.core)
-        own, loadings, ties = np.zeros(width), np.zeros((width, n_core + n_probes)), None
-        own[self.eliminated] = 1 / self.pivots
-        loadings[self.core, :n_core] = self._root
-        loadings[self.eliminated, :n_core] = self._eliminated_loadings
+    def covariance(self, dispersion: float, mixing: Matrix = None) -> Covariance:
+        """Return the inverse times the dispersion, for the coefficients times any `mixing`."""
+        loadings, own, ties = self._loadings(), np.zeros(len(self.precision)), []
+        if len(self.pivots.inverse) > 1 or not self._are_keys(self.partition.eliminated):
+            ties.append(self._placed(self.pivots.root(), self.eliminated))
+        else:
+            own[self.eliminated] = self.pivots.variances()
         if not self.is_exact:
-            loadings[self.iterated, :n_core] = self._moves @ -self._root
-            sampled, independent = self._inverse_schur_root(n_probes)
-            loadings[self.iterated, n_core:] = sampled
-            loadings[self.eliminated, n_core:] = self._follow(sampled)
+            sampled, independent = self._inverse_schur_root(_COVARIANCE_PROBES)
+            loadings = np.pad(loadings, [(0, 0), (0, _COVARIANCE_PROBES)])
+            loadings[self.iterated, len(self.core) :] = sampled
+            loadings[self.eliminated, len(self.core) :] = self._follow(sampled)
             if independent is not None:
-                stacked = sparse.vstack([self._follow(independent), independent], format="coo")
-                rows = np.r_[self.eliminated, self.iterated][stacked.row]
-                entries = stacked.data * np.sqrt(dispersion), (rows, stacked.col)
-                ties = sparse.csr_array(entries, (width, len(self.iterated)))
+                stacked = sparse.vstack([self._follow(independent), independent])
+                ties.append(self._placed(stacked, np.r_[self.eliminated, self.iterated]))
         loadings *= np.sqrt(dispersion)
-        return Covariance.of(loadings, ties, own * dispersion)
+        tied = sparse.hstack(ties, format="csr") * np.sqrt(dispersion) if ties else None
+        if mixing is not None:
+            loadings, tied = mixing @ loadings, None if tied is None else mixing @ tied
+        return Covariance.of(loadings, tied, own * dispersion)
+
+    def _loadings(self) -> Array:
+        """Return the root of the covariance that the core brings to every coefficient."""
+        loadings = np.empty((len(self.precision), len(self.core)))
+        loadings[self.core], loadings[self.eliminated] = self._root, self._eliminated_loadings
+        loadings[self.iterated] = self._moves @ -self._root
+        return loadings
+
+    def _placed(self, matrix: Matrix, rows: Array) -> Matrix:
+        entries = matrix.tocoo()
+        shape = len(self.precision), matrix.shape[1]
+        return sparse.csr_array((entries.data, (rows[entries.row], entries.col)), shape)
+
+    def _are_keys(self, blocks: list[int]) -> bool:
+        found = (self.partition.design.blocks[at] for at in blocks)
+        return all(isinstance(block, Grouped) and block.values is None for block in found)
 
     def _eliminate_iterated(self, schur: Array) -> Array:
         """Return the core's Schur complement, accurately against the little that may be left."""
@@ -175,11 +225,10 @@ class Factorization:
     def _inverse_schur_root(self, n_probes: int) -> tuple[Array, Matrix]:
         """Split the inverse into the largest diagonal that it holds, and samples of the rest."""
         scale = self._schur_diagonal**-0.5
-        only_keys, signs = (
-            sparse.issparse(self.hessian.eliminated_iterated),
-            _signs(self.ranks[self.iterated], n_probes),
+        signs = _signs(self.ranks[self.iterated], n_probes)
+        only_keys = sparse.issparse(self.hessian.eliminated_iterated) and all(
+            isinstance(self.partition.design.blocks[at], Grouped) for at in self.partition.iterated
         )
-        only_keys &= len(self._key_slices) == len(self._iterated_slices)
         share, sampled = None, []
         for probes in np.hsplit(signs, n_probes // _TRACE_PROBES):
             values, multiply = lanczos(lambda x: scale * self._schur(scale * x), probes, 1e-3)
@@ -195,17 +244,20 @@ class Factorization:
 
     def _schur(self, vectors: Array) -> Array:
         result = self._iterated_precision * vectors
-        if isinstance(product := self.hessian.iterated, RowProduct) and len(self.pivots):
-            key, change = self.partition.eliminated[0], product.right.apply(vectors)
-            levels, weights = self.partition.design.blocks[key], product.weights
-            change -= levels.apply(levels.transpose(times(weights, change)) / self.pivots[:, None])
+        if isinstance(product := self.hessian.iterated, RowProduct) and len(self.eliminated):
+            levels, weights = (
+                self.partition.design.subset(self.partition.eliminated),
+                product.weights,
+            )
+            change = product.right.apply(vectors)
+            change -= levels.apply(self.pivots.solve(levels.transpose(times(weights, change))))
             return result + product.left.transpose(times(weights, change))
         result += product @ vectors
-        return result + self._links_back @ self._follow(vectors) if len(self.pivots) else result
+        return result + self._links_back @ self._follow(vectors) if len(self.eliminated) else result
 
     def _follow(self, vectors: Matrix) -> Matrix:
         """Return how the eliminated levels follow these moves of the iterated coefficients."""
-        return _divide_rows(self.hessian.eliminated_iterated @ vectors, -self.pivots)
+        return -self.pivots.solve(self.hessian.eliminated_iterated @ vectors)
 
     def _jacobi(self, residual: Array) -> Array:
         """Raising one key and lowering another meets only the priors, which a diagonal misses."""
@@ -222,15 +274,20 @@ class Factorization:
     def _shift_covariance(self) -> Array:
         precision, information = self.precision[self.iterated], self.hessian.diagonal
         variance = 1 / np.array([precision[at].sum() for at in self._key_slices])
-        shared = (information * self.precision)[self.eliminated] @ (1 / self.pivots)
+        shared = (information * self.precision)[self.eliminated] @ self.pivots.variances()
         return np.diag(variance) - np.outer(variance, variance) / (variance.sum() + 1 / shared)
 
     @cached_property
     def _schur_diagonal(self) -> Array:
         links, information = self.hessian.eliminated_iterated, self.hessian.diagonal[self.iterated]
         if sparse.issparse(links):
-            information = np.maximum(information - (1 / self.pivots) @ links.power(2), 0)
+            information = np.maximum(information - (links * self.pivots.solve(links)).sum(0), 0)
         return (information + self.precision[self.iterated])[:, None]
+
+    @cached_property
+    def _root(self) -> Array:
+        """Upper triangular F, with `F Fᵀ` the inverse of the core's Schur complement."""
+        return lapack.dtrtri(self._cholesky)[0] if len(self.core) else self._cholesky
 
     @cached_property
     def _eliminated_loadings(self) -> Array:
@@ -246,9 +303,8 @@ class Factorization:
 
     @cached_property
     def _key_slices(self) -> list[slice]:
-        blocks = [self.partition.design.blocks[at] for at in self.partition.iterated]
-        pairs = zip(self._iterated_slices, blocks, strict=True)
-        return [at for at, block in pairs if isinstance(block, Grouped)]
+        pairs = zip(self._iterated_slices, self.partition.iterated, strict=True)
+        return [at for at, block in pairs if self._are_keys([block])]
 
 
 def _signs(ranks: Array, n_probes: int) -> Array:
@@ -256,12 +312,6 @@ def _signs(ranks: Array, n_probes: int) -> Array:
     signs = np.empty((len(ranks), n_probes))
     signs[np.argsort(ranks)] = np.random.default_rng(0).choice([-1.0, 1.0], signs.shape)
     return signs
-
-
-def _divide_rows(matrix: Matrix, divisors: Array) -> Matrix:
-    if sparse.issparse(matrix):
-        return sparse.diags_array(1 / divisors) @ matrix
-    return matrix / divisors[:, None]
 
 
 def _row_dots(first: Array, second: Array) -> Array:
@@ -272,15 +322,15 @@ def _row_squares(matrix: Array) -> Array:
     return _row_dots(matrix, matrix)
 
 
-def _inverse_root(matrix: Array) -> Array:
-    """Return upper triangular F with `F Fᵀ` the inverse, lifting what rounding made singular."""
+def _cholesky(matrix: Array) -> Array:
+    """Return the upper triangular factor, lifting what rounding made singular."""
     if not len(matrix):
         return matrix
     lift = 1e-12 * np.abs(matrix.diagonal()) + 1e-300
     while True:
         root, failed = lapack.dpotrf(matrix)
         if not failed:
-            return lapack.dtrtri(root, overwrite_c=True)[0]
+            return root
         if not np.isfinite(matrix).all():
             raise ValueError("The fit overflowed: rescale y, the weights or the exposure.")
         matrix, lift = matrix + np.diag(lift), lift * 100

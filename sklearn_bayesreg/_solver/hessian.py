@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from itertools import combinations
+from typing import Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +26,7 @@ class Partition:
     """How the blocks are solved. Each list holds positions among the design's blocks."""
 
     design: Design
-    #: The largest key, if there is one. Its part of the Hessian is diagonal.
+    #: The largest key and its random slopes, if any. Their levels do not meet in the Hessian.
     eliminated: list[int]
     #: Solved by conjugate gradients.
     iterated: list[int]
@@ -37,8 +38,10 @@ class Partition:
     def choose(cls, design: Design, order: Sequence[int], flops: float) -> Self:
         """Factorise exactly if that takes at most these `flops`. `order` runs from the widest."""
         blocks = design.blocks
-        keys = [at for at in order if isinstance(blocks[at], Grouped)]
-        eliminated, others = keys[:1], keys[1:]
+        codes = {at: block.codes for at in order if isinstance(block := blocks[at], Grouped)}
+        keys = list(codes)
+        eliminated = sorted(at for at in keys if codes[at] is codes[keys[0]])
+        others = [at for at in keys if at not in eliminated]
         n_eliminated = sum(blocks[at].width for at in eliminated)
         iterated = [at for at in order if _is_wide(blocks[at], n_eliminated, flops)]
         width = sum(blocks[at].width for at in order if at not in eliminated + iterated)
@@ -80,8 +83,9 @@ class Partition:
         """Return the weighted products of two blocks' columns."""
         a, b = self.design.blocks[first], self.design.blocks[second]
         if isinstance(a, Grouped) and isinstance(b, Grouped):
-            if first == second:
-                return sparse.diags_array(a.column_squares(weights), format="csr")
+            weights = a.weigh(b.weigh(weights))
+            if a.codes is b.codes:
+                return sparse.diags_array(sum_by(a.codes, weights, a.width), format="csr")
             cells, pattern = self._shared_cells(first, second)
             return with_data(pattern, sum_by(cells, weights, pattern.nnz))
         if isinstance(b, Intercept):
@@ -140,6 +144,7 @@ class Hessian:
         self.diagonal[partition.positions[2]] = self.core.diagonal()
         for at in eliminated + iterated:
             self.diagonal[design.slices[at]] = design.blocks[at].column_squares(weights)
+        self.levels = self._level_blocks()
         if not iterated:
             return
         self.eliminated_core = _dense(self.eliminated_core)
@@ -156,6 +161,16 @@ class Hessian:
             if only_keys and len(iterated) <= 3
             else self._through_rows(iterated, iterated)
         )
+
+    def _level_blocks(self) -> Array:
+        """Return the products of the eliminated blocks, level by level."""
+        design, eliminated = self.partition.design, self.partition.eliminated
+        own = self.diagonal[self.partition.positions[0]].reshape(len(eliminated) or 1, -1)
+        levels = np.eye(len(own))[..., None] * own
+        for (i, first), (j, second) in combinations(enumerate(eliminated), 2):
+            key, other = design.blocks[first], cast(Grouped, design.blocks[second])
+            levels[i, j] = levels[j, i] = key.transpose(other.weigh(self.weights)[:, None])[:, 0]
+        return levels
 
     def _join(self, rows: list[int], columns: list[int]) -> Matrix:
         if not rows or not columns:

@@ -6,17 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from .._typing import Array
+from .blocks import Columns, Grouped
 from .components import Component, KeyStrength, Measures, NormalStrength
+from .correlated import CovarianceStrength, Rotation
 from .criterion import excess_noise, replication
 from .dispersion import allow_for_small_levels, chi_square
 from .effects import Effects
 from .factorization import Factorization
 from .fixed_point import Anderson
-from .hessian import Hessian, Partition
 from .newton import Newton
 from .prior import Pooled, Prior
 from .rivals import rival_ratio
 from .search import rise
+from .skew import determinant_slope, is_skewed, mean_shift
 
 MAX_ROUNDS = 100
 #: n0 is learned as if this share of the variance of y were noise, or rounding would decide it.
@@ -40,24 +42,29 @@ class Learner:
         self.family, self.report, design = newton.family, report, newton.design
         self.components: list[Component] = []
         #: Each coefficient's n0 where no component sets it, and the data that it typically has.
-        self._given, self._data = np.ones((2, design.width))
+        self._given, self._data = np.zeros((2, design.width))
         for term, (own, at) in enumerate(zip(effects, design.slices, strict=True)):
             self._data[at] = pooled.size / own.block.width
+            if own.correlated is not None:
+                continue
             if own.n0 is not None:
                 self._given[at] = own.n0
             elif own.levels is not None:
                 self.components.append(KeyStrength(term, at, own, newton, prior, pooled))
             else:
+                self._given[at] = isinstance(own.block, Columns) and own.block.scale == 0
                 self.components.append(NormalStrength(term, at, own, prior, pooled))
+        self.rotations = Rotation.find(newton, effects)
+        for rotation in self.rotations:
+            if (given := rotation.shared.covariance) is None or rotation.shared.learned:
+                self.components.append(CovarianceStrength(rotation, prior, pooled))
+            else:
+                self._given[rotation.members] = rotation.align(given)
+        self.is_marginal = is_skewed(newton) and any(r.shared.marginal for r in self.rotations)
         self.keys = {term: own.levels for term, own in enumerate(effects) if own.levels is not None}
         self.dispersion = prior.dispersion or pooled.variance
         self.credibility = np.zeros(design.width)
         self._factors: list[Factorization] = []
-        # Plain likelihood maximises over unpenalised terms, as lme4 does, and so holds them fixed.
-        self._random: Partition | None = None
-        if prior.ml and self.components:
-            random = [at for at in newton.order if self._given[design.slices[at]].any()]
-            self._random = Partition.choose(design, random, newton.flops)
         starts = [component.start(self._first_dispersion) for component in self.components]
         #: Where each component's state starts.
         self._heads = np.cumsum([0, *map(len, starts)])[:-1]
@@ -65,8 +72,12 @@ class Learner:
 
     def shared_n0(self) -> list[Array]:
         """Return each component's n0 for each batch. Plain likelihood may have switched it off."""
-        found = [(np.exp(own[: c.n_batches]), self._data[c.members[0]]) for c, own in self._parts()]
-        return [np.where(self.prior.ml & (n0 > 1e5 * data), np.inf, n0) for n0, data in found]
+        most = 1e5 * self._data if self.prior.ml else np.full(len(self._data), np.inf)
+        return [c.shared_n0(own, most[c.members[0]]) for c, own in self._parts()]
+
+    def held_precision(self) -> Array:
+        """Return the priors' precision with the unpenalised coefficients held where they are."""
+        return self.newton.precision() * np.where(self.n0 == 0, _TINY**-2, 1)[:, None]
 
     def learn(self) -> bool:
         """Move to the best priors; return whether they settled."""
@@ -99,13 +110,10 @@ class Learner:
             newton.ranks[:] = newton.coefficients[:, -1]
         if not (self.family.quadratic and newton.is_factorized()):
             newton.factorize(staleness)
-        if self._random is None:
-            self._factors = newton.factors
-        else:
-            hessians = [factor.hessian for factor in self._factors]
-            if not (self.family.quadratic and hessians):
-                hessians = [Hessian(self._random, weights) for weights in newton.channel_weights()]
-            pairs = zip(hessians, newton.precision().T, strict=True)
+        self._factors = newton.factors
+        if (self.prior.ml and self.components) or self.is_marginal:
+            # Plain likelihood maximises over unpenalised terms, as lme4 does.
+            pairs = zip(newton.hessians, self.held_precision().T, strict=True)
             self._factors = [Factorization(*pair, newton.ranks) for pair in pairs]
         self.credibility = np.mean([factor.credibility() for factor in self._factors], axis=0)
 
@@ -219,21 +227,26 @@ class Learner:
         )
 
     def _skew(self) -> Array:
-        """Return what each coefficient pays beyond its mode's, as its posterior leans outward.
+        """It matters for labels under any normal prior, and for counts under a key's."""
+        newton, blocks = self.newton, self.newton.design.blocks
+        normal = [c.term for c in self.components if c.term not in self.keys]
+        matters = any(self.family.has_trials or isinstance(blocks[at], Grouped) for at in normal)
+        if not (is_skewed(newton) and (matters or self.is_marginal)):
+            return np.zeros(newton.coefficients.shape)
+        pull = determinant_slope(newton, self.credibility, self.dispersion, not self.is_marginal)
+        skew = mean_shift(newton, self._factors, pull)
+        if self.is_marginal:
+            pull += newton.point.apply_information(newton.design.apply(skew))
+            newton.tilt = newton.design.transpose(pull) * (self.n0 == 0)[:, None] / 2
+        return skew
 
-        Laplace's determinant falls as the fit grows sure of its trials. This is that derivative,
-        with every row's η taken as equally uncertain.
-        """
-        newton, point = self.newton, self.newton.point
-        if not self.family.has_trials or all(c.term in self.keys for c in self.components):
-            return np.zeros(newton.design.width)
-        variance = self.credibility.sum() / np.einsum("ik->k", point.weights)
-        variance *= (share := self.family.free_parameters(len(variance)) / len(variance))
-        variance /= 1 + np.pi * variance / 8  # MacKay's: weights averaged over η flatten out
-        pull = point.apply_information(variance * self.family.variance_slope(point.mean))
-        pairs = zip(self._factors, newton.design.transpose(pull).T, strict=True)
-        shift = np.column_stack([factor.precondition(-own) for factor, own in pairs])
-        return share * np.einsum("ik,ik->i", shift, newton.prior_gradient())
+    def settle_tilt(self) -> None:
+        """Move unpenalised coefficients to the maximum of Laplace's likelihood, as glmer does."""
+        for number in range(MAX_ROUNDS if self.is_marginal else 0):
+            before = self.newton.point.eta
+            self._fit(1e-14, staleness=0.0)
+            if number and np.abs(self.newton.point.eta - before).max() < 1e-6:
+                break
 
     def _step(self, fit: Measures) -> tuple[Array, Array]:
         """Return the criterion's slope, and each component's own step."""

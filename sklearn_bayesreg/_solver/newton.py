@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -76,6 +77,8 @@ class Newton:
         self.offset = family.identify(family.link(prior_mean))
         self.n0 = np.zeros(design.width)
         self.coefficients = np.zeros((design.width, len(prior_mean)))
+        #: A linear term of the objective.
+        self.tilt: Array | float = 0.0
         self._move(self.coefficients, np.broadcast_to(self.offset, totals.total.shape))
         # Blocks of equal width are ordered by their data, so that column order cannot matter.
         signals = [np.square(self._data_gradient[at]).sum() for at in design.slices]
@@ -111,7 +114,7 @@ class Newton:
 
     def renew_hessians(self, staleness: float) -> None:
         """The weights are kept if no η has moved by more than `staleness`."""
-        if self._moved > staleness:
+        if self._moved > staleness or not self.hessians:
             self.hessians = [Hessian(self.partition, weights) for weights in self.channel_weights()]
             self._moved = 0.0
 
@@ -125,6 +128,17 @@ class Newton:
             )
         ]
         self._factorized = self.n0, self.steps
+
+    def rotate(self, blocks: list[int], values: Array, turn: Array) -> None:
+        """Give grouped blocks new values, and turn their coefficients so that η stays."""
+        for at, own in zip(blocks, values, strict=True):
+            key = cast(Grouped, self.design.blocks[at])
+            self.design.blocks[at] = Grouped(key.codes, key.width, own)
+        members, coefficients = self.design.positions(blocks), self.coefficients.copy()
+        turned = turn @ coefficients[members].reshape(len(blocks), -1)
+        coefficients[members] = turned.reshape(len(members), -1)
+        self.hessians = []
+        self._move(coefficients, self.point.eta)
 
     def channel_weights(self) -> list[Array]:
         if not self.steps and is_constant(self.totals.size):  # constant weights spare a copy of X
@@ -140,7 +154,7 @@ class Newton:
             self.factorize()
         first, energy = None, np.inf
         for n_steps in range(MAX_STEPS):
-            gradient = self._data_gradient + self.prior_gradient()
+            gradient = self._data_gradient + self.prior_gradient() + self.tilt
             step = self._precondition(-gradient)
             energy, last = -float(np.vdot(gradient, step)), energy
             # A far outlier's curvature hides all else until η has gone far enough to leave it.
@@ -203,7 +217,8 @@ class Newton:
 
     def _objective(self) -> float:
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            return self.point.loss + float(self.n0 @ self.penalty_values())
+            penalty = self.n0 @ self.penalty_values() + np.sum(self.tilt * self.coefficients)
+            return self.point.loss + float(penalty)
 
     def _follow_mean(self) -> None:
         """The prior mean is the rows' average prediction when their keys are unseen."""

@@ -10,9 +10,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._input.totals import Totals, check_cells
-from .._typing import Array
+from .._typing import Array, Matrix
 from ..families._regression import RegressionFamily, row_sums
 from .blocks import Columns, Design
+from .correlated import mixing_matrix
 from .covariance import Covariance
 from .criterion import excess_noise
 from .effects import Effects, Start, join
@@ -88,14 +89,20 @@ class Problem:
         learner, shared = self.learner, np.zeros(self.slices[-1].stop)
         for component, n0 in zip(learner.components, learner.shared_n0(), strict=True):
             shared[component.members] = n0[component.owner]
+        mixing, coefficients = (
+            mixing_matrix(learner.rotations, len(shared)),
+            self.newton.coefficients,
+        )
+        coefficients = coefficients if mixing is None else mixing @ coefficients
         return [
-            Start(shared[at][heads].tolist(), learner.n0[at], self.newton.coefficients[at])
+            Start(shared[at][heads].tolist(), learner.n0[at], coefficients[at])
             for heads, at in zip(self._heads, self.slices, strict=True)
         ]
 
     def finish(self) -> Fit:
         learner, newton, scale = self.learner, self.newton, self.learner.pooled.information
         converged = not learner.components or learner.learn()
+        learner.settle_tilt()
         if newton.family.quadratic:
             newton.factorize()
         converged &= newton.minimize(1e-16 * scale, 1e-10 * scale)
@@ -130,8 +137,8 @@ def _check_identified(learner: Learner) -> None:
             names = [own.labels[j] for j in np.flatnonzero(unknown > unknown.max() / 1000).tolist()]
             raise ValueError(
                 f"At n0=0 the slopes of {names[:20]} cannot be told apart: those columns are "
-                "collinear with each other or with an unpenalised key. Drop one, or give a "
-                "positive n0."
+                "collinear with each other or with an unpenalised key. Drop one, or let it be "
+                "shrunk: give a positive n0, and do not name it as Fixed."
             )
 
 
@@ -143,7 +150,9 @@ def _conclude(
     for component, shared in zip(learner.components, learner.shared_n0(), strict=True):
         # Averaged over its posterior, the prior's variance 1 / n0 exceeds that at the mode.
         factor = np.where(
-            np.isinf(shared), 1, (1 + component.log_n0_variance) * learned_with / dispersion
+            np.isinf(shared) | learner.prior.ml,
+            1,
+            (1 + component.log_n0_variance) * learned_with / dispersion,
         )
         loosening[component.members] = factor[component.owner]
         n0[component.members[np.isinf(shared)[component.owner]]] = np.inf
@@ -151,34 +160,47 @@ def _conclude(
     first = [at.start for at in slices]
     unseen_n0 = np.where(n0 > 0, newton.n0 / loosening, weak_n0(family, newton.prior_mean))[first]
     unseen_variance = dispersion / np.outer(unseen_n0, family.information(newton.prior_mean))
+    credibility, correlated = np.where(n0 > 0, learner.credibility.clip(0, 1), 1.0), []
+    for own in learner.rotations:
+        credibility[own.members] = own.marginal(credibility[own.members])
+        root = own.axes * np.sqrt(unseen_variance[own.blocks, 0])
+        correlated.append((own.blocks, root / np.linalg.norm(root, axis=1)[:, None]))
+        unseen_variance[own.blocks] = own.axes**2 @ unseen_variance[own.blocks]
     fixed = [term for term in learner.keys if typical[term] == 0]
     if family.quadratic and fixed:
         unseen_variance[fixed] = max(pooled.variance - dispersion, 0) / len(fixed)
 
     coefficients = family.identify(newton.coefficients) * np.isfinite(n0)[:, None]
+    if (mixing := mixing_matrix(learner.rotations, len(n0))) is not None:
+        coefficients = mixing @ coefficients
     coefficients[-1] += newton.offset + newton.totals.origin
     given_mean, values = learner.prior.mean, newton.penalty_values()
+    tight = newton.precision()
+    loose = tight / loosening[:, None]
     posterior = NormalPosterior(
         family=family,
         prior_mean=newton.prior_mean + newton.totals.origin if given_mean is None else given_mean,
         dispersion=dispersion,
         slices=slices,
         coefficients=coefficients,
-        credibility=np.where(n0 > 0, learner.credibility.clip(0, 1), 1.0),
-        uncertainty=_uncertainty(learner, newton.precision() / loosening[:, None]),
+        credibility=credibility,
+        uncertainty=_uncertainty(learner, loose, mixing),
         unseen_variance=unseen_variance,
         penalties=np.array([values[at].sum() for at in slices]),
         free_intercept=bool(n0[-1] == 0),
+        precisions=(tight / dispersion, loose / dispersion),
+        correlated=correlated,
     )
     return Fit(posterior, typical, [n0[at] for at in slices])
 
 
 def _uncertainty(
-    learner: Learner, precision: Array
+    learner: Learner, precision: Array, mixing: Matrix
 ) -> list[Covariance] | Callable[[], list[Covariance]]:
     """An iterative fit leaves its covariance, which costs more than the fit, until it is used."""
     newton, dispersion = learner.newton, learner.dispersion
-    for term in learner.keys.keys() & {component.term for component in learner.components}:
+    learned = {component.term for component in learner.components if not learner.prior.ml}
+    for term in learner.keys.keys() & learned:
         # The sandwich variance, where levels pull on the prior harder than its shape expects.
         at, penalty = newton.design.slices[term], newton.penalties[term]
         pull = newton.n0[at] @ row_sums(np.square(penalty.gradient())) / dispersion
@@ -187,7 +209,7 @@ def _uncertainty(
     if not newton.partition.iterated and newton.totals.squares is None:
         newton.renew_hessians(staleness=1e-3)
         pairs = zip(newton.hessians, precision.T, strict=True)
-        return [Factorization(*pair, newton.ranks).covariance(dispersion) for pair in pairs]
+        return [Factorization(*pair, newton.ranks).covariance(dispersion, mixing) for pair in pairs]
     weights = newton.channel_weights()
     for term, levels in learner.keys.items():
         if levels.squares is not None and not learner.effects[term].has_children:
@@ -199,14 +221,19 @@ def _uncertainty(
     # The user may change X in the meantime.
     blocks = [copy.deepcopy(b) if isinstance(b, Columns) else b for b in newton.design.blocks]
     partition = Partition.choose(Design(blocks), newton.order, _ONCE / precision.shape[1])
-    return partial(_covariances, partition, weights, precision, newton.ranks, dispersion)
+    return partial(_covariances, partition, weights, precision, newton.ranks, dispersion, mixing)
 
 
 def _covariances(
-    partition: Partition, weights: list[Array], precision: Array, ranks: Array, dispersion: float
+    partition: Partition,
+    weights: list[Array],
+    precision: Array,
+    ranks: Array,
+    dispersion: float,
+    mixing: Matrix,
 ) -> list[Covariance]:
     with blas_threads():
         return [
-            Factorization(Hessian(partition, own), prior, ranks).covariance(dispersion)
+            Factorization(Hessian(partition, own), prior, ranks).covariance(dispersion, mixing)
             for own, prior in zip(weights, precision.T, strict=True)
         ]

@@ -2,9 +2,11 @@
 
 from .base import Term
 from .curve import Curve
+from .fixed import Fixed
 from .interaction import Interaction
 from .key import Key
 from .level_size import LevelSize
+from .random_slope import RandomSlope
 from .slopes import Slopes
 
-__all__ = ["Curve", "Interaction", "Key", "LevelSize", "Slopes", "Term"]
+__all__ = ["Curve", "Fixed", "Interaction", "Key", "LevelSize", "RandomSlope", "Slopes", "Term"]

@@ -17,6 +17,7 @@ from .._solver.normal_posterior import NormalPosterior
 from .._solver.penalties import Mirrored, Normal
 from .._typing import Array, Matrix
 from .base import Basis, Fitted, Report, Term
+from .fixed import Fixed
 from .key import KeyBasis
 from .training import Training
 
@@ -38,6 +39,7 @@ class Slopes(Term):
         X, totals, none = training.dataset.numeric, training.dataset.totals, np.zeros(0)
         if X is None:
             return SlopesBasis(self, (), Scaling(none, none, none), none, none.astype(np.intp))
+        training.memo.update(dict.fromkeys(self.form))
         gaps, fill = _columns_with_gaps(X), np.zeros(X.shape[1])
         for slot in gaps:
             if (present := ~np.isnan(X[:, slot])).any():
@@ -87,18 +89,23 @@ class SlopesBasis(Basis):
 
     def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
         block, size = training.memo[SLOPES], training.dataset.totals.size.sum()
-        if n0 is None:
+        names, own = self.names(training.labels), training.coefficient_n0 or {}
+        fixed = [self.columns.index(at) for at in training.memo.get(Fixed, ())]
+        shrunk = block.scale > 0
+        shrunk[fixed] = False
+        if n0 is None and shrunk.any():
             keys = [term for term in others if isinstance(term, KeyBasis) and not term.values]
-            batches = _batches(block, self.variances, keys, training)
+            batches = _batches(block, self.variances, shrunk, keys, training)
             contested = batches[-1].size < size
             if training.ml:  # one normal prior for all
-                members = np.sort(np.concatenate([batch.members for batch in batches]))
-                batches = [Batch(members, size, batches[0].unit)]
-            return Effects(block, Normal, None, batches, contested=contested)
-        names, own = self.names(training.labels), training.coefficient_n0
-        if not own or own.keys().isdisjoint(names):
-            return Effects(block, Mirrored, n0, labels=names)
-        return Effects(block, Normal, np.array([own.get(name, n0) for name in names]), labels=names)
+                batches = [Batch(np.flatnonzero(shrunk), size, batches[0].unit)]
+            return Effects(block, Normal, None, batches, labels=names, contested=contested)
+        is_learned = not own.keys().isdisjoint(names)
+        if n0 is None or not (is_learned or fixed):
+            return Effects(block, Mirrored, n0 or 0.0, labels=names)
+        strengths = np.array([own.get(name, n0) for name in names])
+        strengths[fixed] = 0
+        return Effects(block, Normal if is_learned else Mirrored, strengths, labels=names)
 
     def unknown(self, features: Features, fitted: Fitted) -> Array | None:
         """A gap where training had none may hide any of the column's effects."""
@@ -137,6 +144,7 @@ class SlopesBasis(Basis):
             if len(self.gaps)
             else labels[list(self.columns)],
             "estimate": slopes,
+            "std": np.sqrt(variances),
             "std_error": np.sqrt(variances),
             "prior_weight": weight,
         }
@@ -163,13 +171,13 @@ def _filled(X: Matrix, fill: Array, gaps: Array, indicated: Array) -> Matrix:
 
 
 def _batches(
-    block: Columns, variances: Array, keys: list[KeyBasis], training: Training
+    block: Columns, variances: Array, shrunk: Array, keys: list[KeyBasis], training: Training
 ) -> list[Batch]:
     """Columns that describe a key's levels borrow strength from each other, and not from the rest.
 
     They have as many observations as the key has levels, so the rest would shrink them to nothing.
     """
-    size, varies = training.dataset.totals.size, block.scale > 0
+    size = training.dataset.totals.size
     squares = variances * size.sum()
     # Within its range a column's variance is at most a quarter; outliers must not count for more.
     units = np.minimum(variances, 0.25)
@@ -179,8 +187,8 @@ def _batches(
         described = _describes_levels(block, squares, key, training)
         sizes[described] = np.minimum(sizes[described], worth)
     batches = []
-    for own in np.unique(sizes[varies])[::-1]:
-        members = np.flatnonzero(varies & (sizes == own))
+    for own in np.unique(sizes[shrunk])[::-1]:
+        members = np.flatnonzero(shrunk & (sizes == own))
         batches.append(Batch(members, own, units[members].mean(), heavy_tailed=True))
     return batches
 

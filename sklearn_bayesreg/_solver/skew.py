@@ -1,0 +1,48 @@
+"""How the determinant in Laplace's approximation follows η.
+
+It falls as a fit grows sure of its labels. Without that derivative, columns that nearly separate
+the classes would be shrunk too far.
+"""
+
+import numpy as np
+
+from .._typing import Array
+from .blocks import Grouped
+from .factorization import Factorization
+from .newton import Newton
+
+
+def is_skewed(newton: Newton) -> bool:
+    """The formulas here are for canonical links."""
+    return not newton.family.quadratic and newton.family.natural_slope(newton.prior_mean) is None
+
+
+def determinant_slope(
+    newton: Newton, credibility: Array, dispersion: float, averaged: bool
+) -> Array:
+    """Return the log determinant's derivative in each row's η.
+
+    The rows' variances are approximate: a key's df are spread over its levels' rows, and the other
+    df evenly over all.
+    """
+    design, point = newton.design, newton.point
+    keys = [at for at, block in enumerate(design.blocks) if isinstance(block, Grouped)]
+    others = credibility.sum() - credibility[design.positions(keys)].sum()
+    variance = np.tile(others / np.einsum("ik->k", point.weights), (design.n_rows, 1))
+    own = credibility[:, None] / (np.array([h.diagonal for h in newton.hessians]).T + 1e-300)
+    for key in keys:
+        variance += design.blocks[key].row_squares(own[design.slices[key]])
+    variance = np.maximum(variance, 0) * (_free_share(newton) * dispersion)
+    if averaged:  # over η's posterior the weights flatten out, by MacKay's formula
+        variance /= 1 + np.pi / 8 * variance
+    return point.apply_information(variance * newton.family.variance_slope(point.mean))
+
+
+def mean_shift(newton: Newton, factors: list[Factorization], slope: Array) -> Array:
+    """Return twice the way from the coefficients' mode to their mean."""
+    pairs = zip(factors, newton.design.transpose(slope).T, strict=True)
+    return _free_share(newton) * np.column_stack([f.precondition(-own) for f, own in pairs])
+
+
+def _free_share(newton: Newton) -> float:
+    return newton.family.free_parameters(newton.totals.channels) / newton.totals.channels
