@@ -2,14 +2,17 @@
 
 from .base import Family
 from .bernoulli import Bernoulli
+from .gamma import Gamma
 from .gaussian import Gaussian
 from .gaussian_mean_variance import GaussianMeanVariance
 from .multinomial import Multinomial
+from .negative_binomial import NegativeBinomial
 from .poisson import Poisson
+from .tweedie import Tweedie
 
-__all__ = ["Bernoulli", "Family", "Gaussian", "GaussianMeanVariance", "Multinomial", "Poisson"]
+__all__ = ["Bernoulli", "Family", "Gamma", "Gaussian", "GaussianMeanVariance", "Multinomial", "NegativeBinomial", "Poisson", "Tweedie"]
 
-_BY_NAME = {family.name: family for family in (Bernoulli, Gaussian, Multinomial, Poisson)}
+_BY_NAME = {family.name: family for family in (Bernoulli, Gamma, Gaussian, Multinomial, NegativeBinomial, Poisson, Tweedie)}
 
 
 def get_family(family: Family | str) -> Family:

@@ -36,6 +36,8 @@ class RegressionFamily(Family):
 
     #: The loss is quadratic: y has free units and origin, and the dispersion is a variance.
     quadratic: ClassVar[bool] = False
+    #: y is a measurement in any units, and not a number of events.
+    measured: ClassVar[bool] = False
 
     def link(self, mean: Array) -> Array:
         """Return η."""
@@ -49,6 +51,10 @@ class RegressionFamily(Family):
         """Return the natural parameter's derivative in η, or None for the canonical link."""
         return None
 
+    @property
+    def is_canonical(self) -> bool:
+        return type(self).natural_slope is RegressionFamily.natural_slope
+
     @abstractmethod
     def variance(self, mean: Array) -> Array:
         """Return the variance of one observation in each channel."""
@@ -59,7 +65,7 @@ class RegressionFamily(Family):
 
     def link_loss(self, eta: Array, size: Array, total: Array) -> float:
         """Return the rows' negative log-likelihood, up to a constant."""
-        if self.natural_slope(eta[:0]) is not None:
+        if not self.is_canonical:
             eta = self.natural(self.inverse_link(eta))
         partition = self.log_partition(eta).reshape(len(eta))
         return float(np.einsum("i,i", size, partition) - np.vdot(eta, total))
@@ -73,6 +79,14 @@ class RegressionFamily(Family):
         """Return one observation's Fisher information about η in each channel."""
         slope = self.natural_slope(mean)
         return self.variance(mean) if slope is None else self.variance(mean) * slope**2
+
+    def curvature(self, mean: Array, raw: Array) -> Array:
+        """Return the loss's second derivative in η, for one observation of data with this mean."""
+        return self.information(mean)
+
+    def mean_slope(self, mean: Array) -> Array:
+        """Return the mean's derivative in η."""
+        return self.gradient(mean, self.variance(mean))
 
     def apply_information(self, mean: Array, direction: Array) -> Array:
         """Multiply by the information matrix, whose diagonal is `information`."""
@@ -149,6 +163,11 @@ class RegressionFamily(Family):
         """Return the variance of a new observation: noise plus uncertainty about the mean."""
         variance = self.variance(forecast.mean)[:, 0]
         return size * variance * (forecast.dispersion + size / forecast.strength[:, 0])
+
+
+def bounded_exp(eta: Array) -> Array:
+    bounded = np.clip(eta, -MAX_EXPONENT, MAX_EXPONENT)
+    return np.exp(bounded, out=bounded)
 
 
 def log_minus_digamma(x: Array) -> Array:

@@ -18,7 +18,7 @@ class Gaussian(RegressionFamily):
     """
 
     name = "gaussian"
-    quadratic = True
+    quadratic = measured = True
 
     def natural(self, theta: Array) -> Array:
         return theta

@@ -8,7 +8,7 @@ from scipy.special import digamma, gammaln, xlogy
 from sklearn.utils import gen_batches
 
 from .._typing import Array
-from ._regression import MAX_EXPONENT, Forecast, RegressionFamily, log_minus_digamma
+from ._regression import MAX_EXPONENT, Forecast, RegressionFamily, bounded_exp, log_minus_digamma
 
 
 class Poisson(RegressionFamily):
@@ -37,14 +37,13 @@ class Poisson(RegressionFamily):
 
     def expected_log_base_measure(self, n0: Array, mean: Array) -> Array:
         excess = np.broadcast_to(np.maximum(1 / n0, 1e-9), mean.shape)
-        return -_expected_log_factorial(self.interior(mean), excess)
+        return -expected_log_rising(self.interior(mean), excess)
 
     def sample(self, theta: Array, rng: np.random.Generator) -> Array:
         return np.asarray(rng.poisson(theta), dtype=float)
 
     def inverse_link(self, eta: Array) -> Array:
-        bounded = np.clip(eta, -MAX_EXPONENT, MAX_EXPONENT)
-        return np.exp(bounded, out=bounded)
+        return bounded_exp(eta)
 
     def variance(self, mean: Array) -> Array:
         return mean
@@ -78,7 +77,7 @@ class Poisson(RegressionFamily):
     def expected_loss(self, forecast: Forecast, size: Array) -> Array:
         expected, excess = self._moments(forecast, size)
         pairs, inverse = np.unique(expected + 1j * excess, return_inverse=True)
-        log_factorial = _expected_log_factorial(pairs.real, pairs.imag)[inverse]
+        log_factorial = expected_log_rising(pairs.real, pairs.imag)[inverse]
         return expected * (1 - np.log(expected)) + log_factorial
 
     def _moments(self, forecast: Forecast, size: Array) -> tuple[Array, Array]:
@@ -87,17 +86,22 @@ class Poisson(RegressionFamily):
         return self.interior(size * forecast.mean[:, 0]), np.maximum(excess, 1e-9)
 
 
-def _expected_log_factorial(mean: Array, excess: Array) -> Array:
-    """Return E[log y!] for negative binomial y, at a cost that does not grow with the mean.
+def expected_log_rising(mean: Array, excess: Array, start: Array | None = None) -> Array:
+    """Return E[log Γ(start + y) / Γ(start)] for negative binomial y; by default E[log y!].
 
-    `log y! = ∫ (y − (1 − exp(−yt)) / (1 − exp(−t))) exp(−t) / t dt`, and the expectation of
-    `exp(−yt)` is the generating function. The trapezoid rule in log t converges geometrically.
+    It is `∫ (y exp(−t) − (1 − exp(−yt)) exp(−t start) / (1 − exp(−t))) / t dt`, and the expectation
+    of `exp(−yt)` is the generating function. The trapezoid rule in log t converges geometrically,
+    so the cost does not grow with the mean.
     """
-    step = 0.35
-    t = np.exp(np.arange(3.7, -26 - np.log1p((mean + excess).max()), -step))
+    step, least, most = 0.35, 1.0, 1.0
+    if start is not None:
+        least, most = min(start.min(), 1.0), start.max()
+    t = np.exp(np.arange(3.7 - np.log(least), -26 - np.log(most + (mean + excess).max()), -step))
     lost = -np.expm1(-t)
     result = np.empty(mean.shape)
     for rows in gen_batches(len(mean), 2048):
         m, x = mean[rows, None], excess[rows, None]
-        result[rows] = (m + np.expm1(-m / x * np.log1p(x * lost)) / lost) @ (step * np.exp(-t))
+        decay = np.exp(-t if start is None else -t * start[rows, None])
+        terms = m * np.exp(-t) + np.expm1(-m / x * np.log1p(x * lost)) / lost * decay
+        result[rows] = step * terms.sum(-1)
     return result
