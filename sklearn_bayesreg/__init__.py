@@ -3,6 +3,7 @@
 from . import families, terms
 from ._encoder.estimator import ConjugateEncoder
 from ._input.targets import binomial_counts
+from ._models.amounts import ConjugateGamma, ConjugateNegativeBinomial, ConjugateTweedie
 from ._models.classifiers import ConjugateBernoulli, ConjugateMultinomial
 from ._models.regressors import ConjugateGaussian, ConjugatePoisson
 from ._naive_bayes.density import ConjugateDensity
@@ -18,11 +19,14 @@ __all__ = [
     "ConjugateBernoulli",
     "ConjugateDensity",
     "ConjugateEncoder",
+    "ConjugateGamma",
     "ConjugateGaussian",
     "ConjugateMultinomial",
     "ConjugateNB",
+    "ConjugateNegativeBinomial",
     "ConjugatePoisson",
     "ConjugateRegularizer",
+    "ConjugateTweedie",
     "PriorDisplay",
     "RankingDisplay",
     "ShrinkageDisplay",

@@ -29,7 +29,7 @@ class KeyedState:
     def merged(self, other: Self) -> Self:
         pairs = zip(self._streams(), other._streams(), strict=True)
         check_match(
-            family=(self.family.name, other.family.name),
+            family=(self.family, other.family),
             categorical_features=([*self.layout.terms.values()], [*other.layout.terms.values()]),
             exposure=(self.layout.exposure, other.layout.exposure),
             **self.prior.differences(other.prior),
@@ -60,3 +60,11 @@ class KeyedState:
             return stream
         positions = class_positions(self.classes, classes)
         return stream.relabelled(positions, len(classes), self.family.vector)
+
+
+def needs_rows_message(family: RegressionFamily) -> str:
+    name = family.row_parameter
+    return (
+        f"Learning {name} needs the rows themselves, but partial_fit, merge, decay and query "
+        f"engines have only totals. Give {name} a number, such as the {name}_ of a fit to a sample."
+    )

@@ -10,6 +10,7 @@ import numpy as np
 from .._solver.prior import Prior
 from .._typing import Array, TermName
 from ..families import Family
+from ..families._regression import RegressionFamily
 from ..regularizer import ConjugateRegularizer, check_strength
 
 Naming = Callable[[Any], TermName] | None
@@ -99,7 +100,7 @@ def given_mean(prior_mean: Any, family: Family, channels: int) -> Array | None:
 def resolve_prior(
     estimator: Any,
     regularizer: Any,
-    family: Family,
+    family: RegressionFamily,
     terms: Sequence[TermName],
     channels: int,
     naming: Naming = None,
@@ -109,12 +110,15 @@ def resolve_prior(
     dispersion = getattr(estimator, "dispersion", "auto")
     if not is_word(dispersion, "auto") and not is_between(dispersion, 0, np.inf):
         raise ValueError(f"dispersion must be 'auto' or a positive number; got {dispersion!r}.")
+    by_term = strengths(n0, terms, naming)
+    balanced = (None in by_term and not asks_ml(n0)) or getattr(regularizer, "balanced", False)
     return Prior(
-        n0=strengths(n0, terms, naming),
+        n0=by_term,
         mean=given_mean(prior_mean, family, channels),
         dispersion=None if is_word(dispersion, "auto") else float(dispersion),
         ml=asks_ml(n0),
         free_intercept=regularizer is not None and regularizer.free_intercept,
+        balanced=balanced and not family.is_canonical,
     )
 
 
@@ -135,7 +139,7 @@ class MisplacedArgument(TypeError, ValueError):
 
 _ELSEWHERE = {
     "exposure": "put it in a column of X, and name that with the constructor's exposure=",
-    "offset": "put exp(offset) in a column of X, and name that with ConjugatePoisson's exposure=; "
+    "offset": "put exp(offset) in a column of X, and name that with the constructor's exposure=; "
     "for the Gaussian, subtract it from y",
     "trials": "pass binomial_counts(successes, trials) as y",
     "weights": "pass them as sample_weight",

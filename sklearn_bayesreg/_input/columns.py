@@ -195,12 +195,14 @@ def check_finite(values: Array, name: str, advice: str = "") -> Array:
     return values
 
 
-def as_amounts(column: Column, name: str) -> Array:
+def as_amounts(column: Column, name: str, advice: str = "") -> Array:
     """Return counts, exposures or weights: finite and not negative."""
     values = check_finite(as_floats(column, name), name)
     if len(values) and values.min() < 0:
         row = np.argmax(values < 0)
-        raise ValueError(f"{name} contains a negative value, first at row {row}: {values[row]:g}.")
+        raise ValueError(
+            f"{name} contains a negative value, first at row {row}: {values[row]:g}.{advice}"
+        )
     return values
 
 

@@ -1,7 +1,9 @@
 """Training data as coded keys and statistics, and the same coding for new rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -13,6 +15,7 @@ from .integers import factorize
 from .keys import Vocabulary
 from .layout import Layout
 from .levels import Levels
+from .row_sums import RowSums
 from .table import Table
 from .targets import Observations
 from .totals import Totals, is_constant
@@ -30,6 +33,9 @@ class Dataset:
     codes: dict[int, Array]
     totals: Totals
     numeric: Matrix = None
+    sums: RowSums = field(default_factory=RowSums)
+    #: The rows of y, while `fit` runs.
+    observed: Observations | None = None
 
     @classmethod
     def read(
@@ -52,26 +58,27 @@ class Dataset:
         """Return the data of all the parts, which have keys alone."""
         if len(parts) == 1:
             return parts[0]
-        vocabularies, codes = {}, {}
+        vocabularies, codes, sums = {}, {}, reduce(add, (part.sums for part in parts))
         for at in parts[0].vocabularies:
             vocabularies[at], moved = text.union([part.vocabularies[at] for part in parts])
             if len(parts[0].vocabularies) == 1:  # each key is a group, in the vocabulary's order
                 n_keys = len(vocabularies[at])
                 totals = Totals.add_up([part.totals for part in parts], moved, n_keys)
-                return cls(vocabularies, {at: np.arange(n_keys)}, totals)
+                return cls(vocabularies, {at: np.arange(n_keys)}, totals, sums=sums)
             recoded = [new.take(part.codes[at]) for new, part in zip(moved, parts, strict=True)]
             codes[at] = np.concatenate(recoded)
-        return cls._pooled(vocabularies, codes, Totals.concatenate([p.totals for p in parts]))
+        totals = Totals.concatenate([part.totals for part in parts])
+        return replace(cls._pooled(vocabularies, codes, totals), sums=sums)
 
     def scaled(self, factor: float) -> Self:
         """Multiply every weight by `factor`, and drop the groups that have all but vanished."""
-        totals = self.totals.scaled(factor)
+        totals, sums = self.totals.scaled(factor), self.sums.scaled(factor)
         kept = np.flatnonzero(np.minimum(totals.rows, totals.size) > _VANISHED)
         if len(kept) == len(totals):
-            return replace(self, totals=totals)
+            return replace(self, totals=totals, sums=sums)
         if not len(kept):
             raise ValueError(f"factor={factor!r} would leave no data: every weight has vanished.")
-        return replace(self, totals=totals).take(kept)
+        return replace(replace(self, totals=totals).take(kept), sums=sums)
 
     def take(self, groups: Array) -> Self:
         numeric = None if self.numeric is None else self.numeric[groups]

@@ -1,7 +1,7 @@
 """One group-by in a query engine, which returns the distinct rows of X and their sums."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,13 +10,16 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array
+from ..families import Gamma
+from ..families._regression import RegressionFamily
 from .columns import as_floats
 from .faults import Fault, fault_codes, number_faults, raise_first
 from .layout import Layout
 from .named import Roles, listed_names
+from .row_sums import Functions, add_up, summands
 from .table import Table
-from .targets import BinomialColumns, Grouped, Observations, read_weights
-from .totals import MAX_CELLS, Totals, constant
+from .targets import SIGNED, ZEROS, BinomialColumns, Grouped, Observations, read_weights
+from .totals import MAX_CELLS, Totals
 from .weights import DECIMALS, FEW_VALUES, Weighting, quantum
 
 #: The most values, rows times columns, that may come back from an engine.
@@ -46,6 +49,8 @@ class Groups:
     origin: float = 0.0
     #: What `Weighting` asks of the rows, by group.
     facts: dict[str, Array] = field(default_factory=dict)
+    #: The totals of `summands`.
+    sums: dict[str, float] = field(default_factory=dict)
 
     def read(
         self, observe: Callable[[Any, Array], Observations], setting: Any, known: Weighting | None
@@ -55,8 +60,8 @@ class Groups:
             observed = observe(self.y, read_weights(self.rows, len(self.rows)))
             totals = observed.totals()
         else:
-            ones = constant(1.0, len(self.rows))
-            observed, squares = observe(self.y, ones), observe(self.squares, ones).values
+            present = np.sign(self.rows)
+            observed, squares = observe(self.y, present), observe(self.squares, present).values
             size = self.rows if observed.size is None else observed.size
             between = Totals(self.rows, size, observed.values).means() * observed.values
             scatter = np.maximum(squares - between, 0.0)
@@ -111,24 +116,24 @@ class LazyTable(Table):
     def order(self, position: int) -> None:
         return None
 
-    def group(self, layout: Layout, has_classes: bool, signed: bool) -> Groups:
-        """Run the query. `signed` targets are measurements; the others are labels or counts."""
-        targets = self.roles.targets
+    def group(self, layout: Layout, family: RegressionFamily) -> Groups:
+        """Run the query."""
+        targets, has_classes, signed = self.roles.targets, family.has_trials, family.quadratic
         if self.binomial and not has_classes:
             raise ValueError(f"y is {self.binomial}, but a regressor takes one column.")
         if len(targets) > 1 and not has_classes:
             raise ValueError(f"y names {len(targets)} columns, but a regressor takes one.")
         are_labels = has_classes and len(targets) == 1 and not self.binomial
         exposure = None if layout.exposure is None else self.roles.features[layout.exposure]
-        faults = self._faults(layout, exposure, are_labels, signed)
+        faults = self._faults(layout, exposure, are_labels, family)
         if are_labels:
             return self._count_labels(faults)
-        groups = self._sum_targets(faults, exposure, signed, 0.0)
+        groups = self._sum_targets(faults, exposure, family, 0.0)
         if signed:
             # Squares about zero lose the noise if the mean is over 100 standard deviations away.
             weight, total = groups.rows.sum(), groups.y.sum()
             if weight and total / weight * total > (1 - 1e-4) * groups.squares.sum():
-                return self._sum_targets(faults, exposure, signed, float(total / weight))
+                return self._sum_targets(faults, exposure, family, float(total / weight))
         return groups
 
     def _refuse_local_times(self, zone: str) -> None:
@@ -152,12 +157,12 @@ class LazyTable(Table):
         return Groups(X, _floats(result, "rows"), Grouped(labels), facts=found)
 
     def _sum_targets(
-        self, faults: list[Fault], exposure: int | None, signed: bool, origin: float
+        self, faults: list[Fault], exposure: int | None, family: RegressionFamily, origin: float
     ) -> Groups:
         channels, features, weight = self._channels(), self.roles.features, self._weight()
         source, size = self.source, None if exposure is None else _number(exposure)
         if len(channels) > 1:
-            source, size = source.with_columns(trials=_add_up(channels)), nw.col("trials")
+            source, size = source.with_columns(trials=add_up(channels)), nw.col("trials")
 
         def weighted(values: nw.Expr) -> nw.Expr:
             return values if weight is None else values * weight
@@ -172,12 +177,17 @@ class LazyTable(Table):
             # A row of size zero has y zero; some engines refuse to divide by zero.
             rate = y if size is None else y / (size + _as_number(size == 0))
             sums[f"total{at}"], sums[f"square{at}"] = weighted(y), weighted(y) * rate
-        facts = self._weight_facts(channels[0] if len(channels) == 1 else None, size, signed)
-        result = _run(source, [at for at in features if at != exposure], sums | facts, faults)
+        facts = self._weight_facts(
+            channels[0] if len(channels) == 1 else None, size, family.measured
+        )
+        parts = summands(family, weight, size, channels, _EXPRESSIONS)
+        by = [at for at in features if at != exposure]
+        result = _run(source, by, sums | facts | parts, faults)
         total, squares = (self._as_y(result, prefix) for prefix in ("total", "square"))
         X = self._restore(result, features)
         found = {name: _floats(result, name) for name in facts}
-        return Groups(X, _floats(result, "rows"), total, squares, origin, found)
+        added = {name: _floats(result, name).sum() for name in parts}
+        return Groups(X, _floats(result, "rows"), total, squares, origin, found, added)
 
     def _weight_facts(
         self, y: nw.Expr | None, size: nw.Expr | None, signed: bool
@@ -216,7 +226,7 @@ class LazyTable(Table):
         return Grouped(result.select(list(names)).rename(names).to_native(), ever_below)
 
     def _faults(
-        self, layout: Layout, exposure: int | None, are_labels: bool, signed: bool
+        self, layout: Layout, exposure: int | None, are_labels: bool, family: RegressionFamily
     ) -> list[Fault]:
         roles, faults = self.roles, []
         if roles.weight is not None:
@@ -233,7 +243,16 @@ class LazyTable(Table):
                 missing = nw.col(_alias(at)).is_null()
                 faults.append(Fault(missing, f"{name} contains NaN or another missing label"))
             else:
-                faults += self._check(at, name, signed or are_labels)
+                faults += self._check(at, name, signed=True)
+                if not (family.quadratic or are_labels):
+                    negative = f"{name} contains a negative value"
+                    faults.append(
+                        Fault(_number(at) < 0, negative, "" if family.has_trials else SIGNED)
+                    )
+                if isinstance(family, Gamma):
+                    zeros, weight = _number(at) == 0, self._weight()
+                    zeros = zeros if weight is None else zeros & (weight > 0)
+                    faults.append(Fault(zeros, f"{name} contains zero", ZEROS))
         if exposure is not None and layout.exposure is not None:
             name = f"{self.describe(layout.exposure)}, the exposure,"
             impossible = (_number(exposure) == 0) & (_number(roles.targets[0]) > 0)
@@ -327,10 +346,22 @@ def _number(at: int) -> nw.Expr:
     return nw.col(_alias(at)).cast(nw.Float64)
 
 
-def _add_up(terms: Sequence[nw.Expr]) -> nw.Expr:
-    """In halves, which keeps the expression shallow."""
-    half = len(terms) // 2
-    return _add_up(terms[:half]) + _add_up(terms[half:]) if half else terms[0]
+def _log_factorial(values: nw.Expr) -> nw.Expr:
+    """Engines share no gamma function. Stirling's series at six more is exact to 1e-10."""
+    z = values + 7
+    inverse = (z * z) ** -1.0
+    series = (inverse * (inverse * (inverse / -1680 + 1 / 1260) - 1 / 360) + 1 / 12) / z
+    product = values * z
+    skipped = (product + 6) * (product + 10) * (product + 12)  # (values + 1) … (values + 6)
+    return (z - 0.5) * _log(z) - z + np.log(2 * np.pi) / 2 + series - _log(skipped)
+
+
+def _log(values: nw.Expr) -> nw.Expr:
+    """Some engines raise on the log of a faulty value, before its row can be reported."""
+    return values.clip(1e-300).log()
+
+
+_EXPRESSIONS = Functions(_log, _log_factorial, lambda values: values + _as_number(values == 0))
 
 
 def _is_number(dtype: Any) -> bool:

@@ -15,6 +15,7 @@ _DEPTH = 16
 class Fault(NamedTuple):
     rows: nw.Expr
     message: str
+    advice: str = ""
 
 
 def number_faults(values: nw.Expr, name: str, is_float: bool, signed: bool) -> list[Fault]:
@@ -39,7 +40,8 @@ def raise_first(faults: Sequence[Fault], groups: nw.DataFrame[Any], counts: Arra
         codes = groups.get_column(name).to_numpy()
         if len(codes) and (first := int(codes.min())) < len(some):
             count = int(counts[codes == first].sum())
-            raise ValueError(f"{some[first].message}, in {count:,} row{'s' * (count > 1)}.")
+            _, message, advice = some[first]
+            raise ValueError(f"{message}, in {count:,} row{'s' * (count > 1)}.{advice}")
 
 
 def _by_column(faults: Sequence[Fault]) -> dict[str, Sequence[Fault]]:

@@ -22,6 +22,12 @@ from .table import Table, as_frame
 from .totals import Totals, check_cells, constant, is_constant, sum_by, times
 from .weights import Weighting
 
+SIGNED = " ConjugateGaussian takes values of either sign."
+ZEROS = (
+    " The Gamma needs positive amounts. ConjugateTweedie takes amounts with zeros, and "
+    "ConjugateNegativeBinomial takes counts."
+)
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -221,10 +227,21 @@ def read_measurements(y: Any, weight: Array) -> Observations:
     return Observations(weight, None, values[:, None], origin=float(np.median(first)))
 
 
-def read_counts(y: Any, weight: Array, exposure: Array | None, exposure_name: str) -> Observations:
-    """Read event counts, each seen over its exposure."""
+def read_positive(y: Any, weight: Array) -> Observations:
+    """Read amounts that cannot be zero. A row of no weight, such as one with no claims, may be."""
     column, name = _target_column(y, len(weight))
-    counts = as_amounts(column, name)
+    values = as_amounts(column, name, SIGNED)
+    if not values.all():
+        if (zeros := (values == 0) & (weight > 0)).any():
+            raise ValueError(f"{name} contains zero, first at row {np.argmax(zeros)}.{ZEROS}")
+        values = np.where(values > 0, values, 1.0)
+    return Observations(weight, None, values[:, None])
+
+
+def read_counts(y: Any, weight: Array, exposure: Array | None, exposure_name: str) -> Observations:
+    """Read event counts or amounts, each seen over its exposure."""
+    column, name = _target_column(y, len(weight))
+    counts = as_amounts(column, name, SIGNED)
     if exposure is not None and exposure.min() == 0:
         impossible = (exposure == 0) & (counts > 0)
         if impossible.any():

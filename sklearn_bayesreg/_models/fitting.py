@@ -12,31 +12,43 @@ from .._base.keyed import KeyedState
 from .._input.dataset import Dataset
 from .._input.numbers import spells_numbers
 from .._input.totals import sum_by
+from .._reports.survey import with_population
+from .._solver.shape import ShapeLikelihood
 from .._solver.threads import blas_threads
 from .._solver.units import Units
 from .._typing import Array
+from ..terms import Key
 from ..terms.base import Fitted
 from ..terms.training import Training
 from .draft import Draft
 from .growth import add_supported_terms
 from .plan import Plan
+from .shaping import settle_shape
+
+#: How far a learned shape's log variance may be off: for the search, a learned prior, and else.
+_ROUGH, _CLOSE, _EXACT = 0.2, 0.02, 1e-6
 
 
 def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose: int) -> Fitted:
     family, layout, X = state.family, state.layout, dataset.numeric
     units = Units.of(family, dataset.totals, state.weighting)
-    prior = units.prior(state.prior, family, state.weighting)
-    dataset = replace(dataset, totals=units.totals(dataset.totals))
+    likelihood = ShapeLikelihood.of(family, dataset, state.weighting, units, state.prior.dispersion)
+    terms, prior = plan.terms(layout), units.prior(state.prior, family, state.weighting)
+    keys = [n0 for term, n0 in zip(terms, prior.n0, strict=True) if isinstance(term, Key)]
+    prior = likelihood.prior(prior, family, is_plain=not plan.search and set(keys) <= {0})
+    dataset = replace(dataset, totals=likelihood.totals, observed=None)
     given = _times(state.regularizer.coefficient_n0 if state.regularizer else None, 1 / units.size)
     training = Training(dataset, layout, labels, _orders(plan, dataset, state), prior.ml, given)
     is_large_dense = isinstance(X, np.ndarray) and X.size >= 2e6 and X.shape[1] >= 16
     with blas_threads(useful=is_large_dense and not layout.terms):
-        draft = Draft(family, training, prior, _progress(verbose))
-        draft.add(plan.terms(layout), prior.n0)
+        draft = Draft(likelihood.start(), training, prior, _progress(verbose))
+        draft.add(terms, prior.n0)
         _warn_if_inert(draft)
         if plan.search:
+            settle_shape(draft, likelihood, _ROUGH)
             add_supported_terms(draft, plan.found_n0 and plan.found_n0 / units.size)
-        fitted = draft.finish()
+        settle_shape(draft, likelihood, _CLOSE if None in prior.n0 and not prior.ml else _EXACT)
+        fitted = with_population(draft.finish(), training)
     asked = [*state.prior.n0, *[plan.found_n0] * (len(fitted.n0) - len(prior.n0))]
     n0 = [
         found * units.size if own is None else own

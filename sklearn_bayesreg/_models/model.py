@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from .._base.keyed import KeyedState
+from .._base.keyed import KeyedState, needs_rows_message
 from .._base.stateful import check_match
 from .._input.dataset import Dataset
 from .._input.features import Features
@@ -59,6 +59,8 @@ class Model(KeyedState):
                 "because slopes depend on the rows themselves and not on totals. The columns at "
                 f"{list(self.layout.numeric[:20])} are numeric: bin or drop them, or use fit."
             )
+        if self.family.needs_rows:
+            raise ValueError(needs_rows_message(self.family))
         return self.stream
 
     def merged(self, other: Self) -> Self:

@@ -1,14 +1,17 @@
 """From the arguments of `fit` to an unsolved model and its data."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
+from .._base.keyed import needs_rows_message
 from .._base.parameters import check_count, resolve_prior, strengths
 from .._base.stateful import StatefulEstimator
 from .._input.dataset import Dataset
 from .._input.engines import LazyTable, is_lazy
 from .._input.layout import Layout
 from .._input.named import split_named
+from .._input.row_sums import RowSums
 from .._input.stream import Stream
 from .._input.table import Table
 from .._input.targets import Observations, read_weights
@@ -33,6 +36,10 @@ class ReadingMixin(StatefulEstimator[Model]):
         """Read y as this family's observations."""
         raise NotImplementedError
 
+    def _given_family(self, regularizer: Any) -> RegressionFamily:
+        """Return the family, with as much of its shape as the settings give."""
+        return self._family
+
     def _read(
         self,
         X: Any,
@@ -50,6 +57,9 @@ class ReadingMixin(StatefulEstimator[Model]):
                 "To model the columns of X themselves, use ConjugateDensity."
             )
         read_table, earlier = (super()._table, known.weighting) if known else (Table, None)
+        family = self._given_family(regularizer)
+        if family.needs_rows and (is_batch or is_lazy(X)):
+            raise ValueError(needs_rows_message(family))
         statistics: Observations | Totals
         if is_lazy(X):
             lazy = LazyTable(X, y, sample_weight)
@@ -57,13 +67,14 @@ class ReadingMixin(StatefulEstimator[Model]):
             strengths(
                 self.n0, plan.names(layout), partial(term_name, labels=lazy.labels)
             )  # before a long query
-            groups = lazy.group(layout, self._family.has_trials, signed=self._family.quadratic)
+            groups = lazy.group(layout, family)
             X, table = groups.X, read_table(groups.X)
             observed, statistics, weighting = groups.read(
                 lambda values, weight: self._observe(values, weight, table, layout, classes),
                 self.weights,
                 earlier,
             )
+            sums = RowSums.of(family, groups.sums, weighting.is_relative)
         else:
             n_features = self.n_features_in_ if known else None
             X, y, sample_weight = split_named(X, y, sample_weight, n_features)
@@ -71,20 +82,20 @@ class ReadingMixin(StatefulEstimator[Model]):
             layout, plan = Plan.resolve(self, table, regularizer)
             weight = read_weights(sample_weight, table.n_rows)
             observed = self._observe(y, weight, table, layout, classes)
-            observed, weighting = observed.weighted(self.weights, self._family.quadratic, earlier)
-            statistics = observed
+            observed, weighting = observed.weighted(self.weights, family.measured, earlier)
+            statistics, sums = observed, RowSums.read(family, observed)
         naming = partial(term_name, labels=table.labels)
         prior = resolve_prior(
-            self, regularizer, self._family, plan.names(layout), observed.channels, naming
+            self, regularizer, family, plan.names(layout), observed.channels, naming
         )
         if observed.are_labels and prior.dispersion not in (None, 1):
             raise ValueError(
                 "dispersion applies to rows of counts, and y holds labels: a single trial cannot "
                 "be overdispersed."
             )
-        dataset = Dataset.read(table, layout, statistics, is_batch)
+        dataset = replace(Dataset.read(table, layout, statistics, is_batch), sums=sums)
         model = Model(
-            family=self._family,
+            family=family,
             layout=layout,
             prior=prior,
             regularizer=regularizer,
@@ -94,4 +105,4 @@ class ReadingMixin(StatefulEstimator[Model]):
             stream=None if layout.numeric else Stream((dataset,)),
             verbose=check_count(self.verbose, "verbose", 0),
         )
-        return X, model, dataset
+        return X, model, replace(dataset, observed=observed if statistics is observed else None)

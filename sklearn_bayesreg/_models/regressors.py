@@ -1,4 +1,4 @@
-"""The two regressors."""
+"""What regressors share, and the two whose link is canonical."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +21,7 @@ from .streaming import StreamingMixin
 from .uncertainty import UncertaintyMixin
 
 
-class _Regressor(RegressorMixin, UncertaintyMixin, StreamingMixin):
+class Regressor(RegressorMixin, UncertaintyMixin, StreamingMixin):
     score = ConjugateModel.score  # in place of the mixin's R²
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
@@ -47,7 +47,9 @@ class _Regressor(RegressorMixin, UncertaintyMixin, StreamingMixin):
             return self._as_prediction(self._model.mean(table), table)
         forecast = RowForecast(self._posterior, self._model.rows(table))
         mean = self._as_prediction(forecast.mean, table)
-        return mean, np.sqrt(self._family.predictive_variance(forecast, self._exposure(table)))
+        return mean, np.sqrt(
+            self._posterior.family.predictive_variance(forecast, self._exposure(table))
+        )
 
     def _as_prediction(self, means: Array, table: Table) -> Array:
         exposure = read_exposure(table, self._model.layout)
@@ -56,9 +58,74 @@ class _Regressor(RegressorMixin, UncertaintyMixin, StreamingMixin):
     def _as_interval(self, bounds: Array, inverse: Array, table: Table) -> Array:
         return self._as_prediction(bounds.take(inverse, axis=0).transpose(2, 0, 1), table).T
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = not self._family.quadratic
+        tags.regressor_tags.poor_score = True  # the score is a log-likelihood, not R²
+        return tags
+
+
+class RateRegressor(Regressor):
+    """A regressor of totals, each over its row's exposure."""
+
+    def __init__(
+        self,
+        n0: Any = "auto",
+        *,
+        prior_mean: Any = "auto",
+        categorical_features: Any = "from_dtype",
+        terms: Sequence[Term] = (),
+        search: bool | str = "auto",
+        dispersion: float | str = "auto",
+        exposure: str | int | None = None,
+        weights: str = "auto",
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            n0,
+            prior_mean=prior_mean,
+            categorical_features=categorical_features,
+            terms=terms,
+            search=search,
+            dispersion=dispersion,
+            weights=weights,
+            verbose=verbose,
+        )
+        self.exposure = exposure
+
+    def predict_rate(self, X: Any) -> Array:
+        """Return the expected events, or amount, for each unit of exposure.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to be predicted. The exposure column is not read, and may be left out.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Rates.
+        """
+        model, table = self._fitted(), Table(X)
+        at, names = model.layout.exposure, self._labels().tolist()
+        others = [] if at is None else names[:at] + names[at + 1 :]
+        by_name = isinstance(table.labels, list) and hasattr(self, "feature_names_in_")
+        if at is not None and (
+            table.labels == others if by_name else table.n_columns == len(others)
+        ):
+            return model.mean(table, absent=at)[:, 0]
+        return model.mean(self._table(X))[:, 0]
+
+    def _observe(
+        self, y: Any, weight: Array, table: Table, layout: Layout, classes: Array | None
+    ) -> Observations:
+        return read_counts(
+            y, weight, read_exposure(table, layout), describe_exposure(table, layout)
+        )
+
 
 @with_shared_docs
-class ConjugatePoisson(_Regressor):
+class ConjugatePoisson(RateRegressor):
     """Event rates for many small groups: Poisson regression with Gamma priors.
 
     With one key, each level's rate is its exact posterior mean,
@@ -90,70 +157,9 @@ class ConjugatePoisson(_Regressor):
 
     _family = Poisson()
 
-    def __init__(
-        self,
-        n0: Any = "auto",
-        *,
-        prior_mean: Any = "auto",
-        categorical_features: Any = "from_dtype",
-        terms: Sequence[Term] = (),
-        search: bool | str = "auto",
-        dispersion: float | str = "auto",
-        exposure: str | int | None = None,
-        weights: str = "auto",
-        verbose: int = 0,
-    ) -> None:
-        super().__init__(
-            n0,
-            prior_mean=prior_mean,
-            categorical_features=categorical_features,
-            terms=terms,
-            search=search,
-            dispersion=dispersion,
-            weights=weights,
-            verbose=verbose,
-        )
-        self.exposure = exposure
-
-    def predict_rate(self, X: Any) -> Array:
-        """Return the expected events for each unit of exposure.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to be predicted. The exposure column is not read, and may be left out.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Rates.
-        """
-        model, table = self._fitted(), Table(X)
-        at, names = model.layout.exposure, self._labels().tolist()
-        others = [] if at is None else names[:at] + names[at + 1 :]
-        by_name = isinstance(table.labels, list) and hasattr(self, "feature_names_in_")
-        if at is not None and (
-            table.labels == others if by_name else table.n_columns == len(others)
-        ):
-            return model.mean(table, absent=at)[:, 0]
-        return model.mean(self._table(X))[:, 0]
-
-    def _observe(
-        self, y: Any, weight: Array, table: Table, layout: Layout, classes: Array | None
-    ) -> Observations:
-        return read_counts(
-            y, weight, read_exposure(table, layout), describe_exposure(table, layout)
-        )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = True
-        tags.regressor_tags.poor_score = True  # the score is a log-likelihood, not R²
-        return tags
-
 
 @with_shared_docs
-class ConjugateGaussian(_Regressor):
+class ConjugateGaussian(Regressor):
     """Averages for many small groups: a linear mixed model, with ridge on numeric columns.
 
     With one key, each level predicts its exact posterior mean,
@@ -185,8 +191,3 @@ class ConjugateGaussian(_Regressor):
         self, y: Any, weight: Array, table: Table, layout: Layout, classes: Array | None
     ) -> Observations:
         return read_measurements(y, weight)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.regressor_tags.poor_score = True  # the score is a log-likelihood, not R²
-        return tags

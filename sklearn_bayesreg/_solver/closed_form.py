@@ -111,14 +111,14 @@ class Evidence:
         return mean
 
     def _trend(self, mean: Array, weights: Array) -> Array:
-        """Solve the same equations for a line on the link scale, by Fisher scoring."""
+        """Solve the same equations for a line on the link scale, by Newton's method."""
         family, x = self.family, self.covariate
         assert x is not None
         eta, powers = np.tile(family.link(mean), (len(x), 1)), weights * np.stack([x**0, x, x**2])
         for _ in range(50):
             mean = family.interior(family.inverse_link(eta))
-            scores = powers[:2] @ family.gradient(mean, self.raw - mean)
-            information = (powers @ family.information(mean))[[[0, 1], [1, 2]]]
+            scores = powers[:2] @ (self.raw - mean)
+            information = (powers @ family.mean_slope(mean))[[[0, 1], [1, 2]]]
             level, slope = np.linalg.solve(information.T, scores.T[..., None])[..., 0].T
             # Classes that each step alone overshoot together.
             change = (level + np.outer(x, slope)) * family.free_parameters(len(slope)) / len(slope)

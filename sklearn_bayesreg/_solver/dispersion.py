@@ -68,7 +68,8 @@ def chi_square(point: Point, pooled_mean: Array) -> float:
     Each row's share has the same expectation, so weighting them adds no bias.
     """
     family, totals, summed, counted = point.family, point.totals, 0.0, 0.0
-    rare = _RARE * family.outcomes(family.interior(pooled_mean))
+    events = family.outcomes if family.is_canonical else family.information
+    rare = _RARE * events(family.interior(pooled_mean))
     for rows in gen_batches(len(totals), 2**16):  # spares several arrays as long as the data
         squares = np.square(point.excess(rows)) / totals.size[rows, None]
         if totals.scatter is not None:
@@ -77,7 +78,7 @@ def chi_square(point: Point, pooled_mean: Array) -> float:
             summed += squares.sum()
             continue
         mean = family.interior(point.mean[rows])
-        weights = (family.outcomes(mean) / rare).min(1, initial=1.0)
+        weights = (events(mean) / rare).min(1, initial=1.0)
         summed += weights @ family.pearson(squares, mean)
         counted += np.einsum("i,i", weights, totals.rows[rows])
     return float(summed if family.quadratic else summed * totals.rows.sum() / counted)
@@ -90,13 +91,13 @@ def allow_for_small_levels(
 
     Each key gives its levels' rows, own means, information and prior precision. To first order a
     level shows `φ / (1 + (φ − 1) × blur)`. Blur is its effect's variance, times the squared slope
-    of the family's variance, times one plus the prior's weight in the level. The key that hides
+    in η of the log variance, times one plus the prior's weight in the level. The key that hides
     most decides.
     """
     blurs = []
     for rows, mean, information, prior in keys:
         precision = information + prior
-        skew = np.square(family.variance_slope(mean))
+        skew = np.square(family.gradient(mean, family.variance_slope(mean)))
         blurs.append((rows / rows.sum(), (skew / precision * (1 + prior / precision)).mean(1)))
     dispersion, last = plain, 1.0
     while dispersion > last * (1 + 1e-4):

@@ -27,6 +27,8 @@ class Prior:
     free_intercept: bool = False
     #: The dispersion of counts may be under 1.
     free_scale: bool = False
+    #: Under a link that is not canonical, make the predictions add up to the observed total.
+    balanced: bool = False
 
     def differences(self, other: "Prior") -> dict[str, tuple[Any, Any]]:
         """Return each setting beside the other prior's, under the name that users know."""

@@ -10,9 +10,22 @@ from .negative_binomial import NegativeBinomial
 from .poisson import Poisson
 from .tweedie import Tweedie
 
-__all__ = ["Bernoulli", "Family", "Gamma", "Gaussian", "GaussianMeanVariance", "Multinomial", "NegativeBinomial", "Poisson", "Tweedie"]
+__all__ = [
+    "Bernoulli",
+    "Family",
+    "Gamma",
+    "Gaussian",
+    "GaussianMeanVariance",
+    "Multinomial",
+    "NegativeBinomial",
+    "Poisson",
+    "Tweedie",
+]
 
-_BY_NAME = {family.name: family for family in (Bernoulli, Gamma, Gaussian, Multinomial, NegativeBinomial, Poisson, Tweedie)}
+_BY_NAME = {
+    family.name: family
+    for family in (Bernoulli, Gamma, Gaussian, Multinomial, NegativeBinomial, Poisson, Tweedie)
+}
 
 
 def get_family(family: Family | str) -> Family:

@@ -23,6 +23,7 @@ _LOW, _HIGH = -14.0, 12.0
 _SCORES = np.linspace(-6, 6, 601)
 #: With more points than this, a spline of the series is quicker than the series.
 _MAX_SUMMED = 2000
+_TINY = float(np.finfo(float).tiny)
 
 
 def log_peak(log_precision: Array, power: float) -> Array:
@@ -173,7 +174,7 @@ class _Tabulated(stats.rv_continuous):
 
     def _rows(self, precision: Array, power: float) -> Callable[[Array], Array]:
         """Return what gives each precision's log quantile at a position among the scores."""
-        table = _quantile_table(type(self), power)
+        table = _quantile_table(self, power)
         at = (np.log(precision).clip(_LOW, _HIGH) - _LOW) / (_HIGH - _LOW) * (len(table) - 1)
         row = np.minimum(at.astype(np.intp), len(table) - 2)
         width, share = (1 + precision) ** -0.5, at - row
@@ -181,9 +182,9 @@ class _Tabulated(stats.rv_continuous):
 
 
 @lru_cache(8)
-def _quantile_table(law: type[_Tabulated], power: float) -> Array:
+def _quantile_table(law: _Tabulated, power: float) -> Array:
     precision = np.exp(np.linspace(_LOW, _HIGH, 313))[:, None]
-    logs, masses = law(a=0.0).masses(precision, power)
+    logs, masses = law.masses(precision, power)
     below = cumulative_trapezoid(masses, initial=0)
     scores = ndtri((below / below[:, -1:]).clip(1e-15, 1 - 1e-15))
     table = [np.interp(_SCORES, *row) for row in zip(scores, logs, strict=True)]
@@ -214,10 +215,11 @@ class _Amount(_Tabulated):
 
     def _cdf(self, x: Array, precision: Array, power: Array) -> Array:
         some = _chance_of_any(precision, float(power.flat[0]))
-        return 1 - some * (1 - super()._cdf(x * some, precision, power))
+        return 1 - some * (1 - super()._cdf(np.maximum(x * some, _TINY), precision, power))
 
     def _stats(self, precision: Array, power: Array) -> tuple[Array, Array, None, None]:
         return np.ones(precision.shape), 1 / precision, None, None
 
 
-conjugate, amount = _Conjugate(a=0.0, name="tweedie_mean"), _Amount(a=0.0, name="tweedie")
+# SciPy gives no mass to the end of a support, so that of amounts starts just below zero.
+conjugate, amount = _Conjugate(a=0.0, name="tweedie_mean"), _Amount(a=-_TINY, name="tweedie")

@@ -23,6 +23,10 @@ class PowerFamily(ShapedFamily):
     @abstractmethod
     def scale(self) -> float: ...
 
+    @property
+    def scale_is_unknown(self) -> bool:
+        return any(name != self.row_parameter for name in self.unknown)
+
     @abstractmethod
     def with_scale(self, scale: float) -> Self: ...
 

@@ -38,6 +38,12 @@ class RegressionFamily(Family):
     quadratic: ClassVar[bool] = False
     #: y is a measurement in any units, and not a number of events.
     measured: ClassVar[bool] = False
+    #: The name of a parameter that totals cannot teach.
+    row_parameter: ClassVar[str] = ""
+
+    @property
+    def needs_rows(self) -> bool:
+        return getattr(self, self.row_parameter, 0) is None
 
     def link(self, mean: Array) -> Array:
         """Return η."""
@@ -59,7 +65,7 @@ class RegressionFamily(Family):
     def variance(self, mean: Array) -> Array:
         """Return the variance of one observation in each channel."""
 
-    def variance_slope(self, mean: Array) -> Array | float:
+    def variance_slope(self, mean: Array) -> Any:
         """Return the derivative of `variance` in each channel's mean."""
         return 0.0
 
@@ -146,6 +152,10 @@ class RegressionFamily(Family):
         if variance.size and variance.min() > 0:  # a masked division is several times slower
             return (squares / variance)[:, 0]
         return np.divide(squares, variance, out=np.zeros(squares.shape), where=variance > 0)[:, 0]
+
+    def log_base(self, size: Array, total: Array) -> Array:
+        """Return `log h` for the total of this many observations, which need not be whole."""
+        raise NotImplementedError
 
     @abstractmethod
     def observed_loss(self, forecast: Forecast, size: Array, total: Array) -> Array:

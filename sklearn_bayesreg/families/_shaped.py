@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +18,6 @@ class ShapedFamily(RegressionFamily):
     """
 
     bounds = (0.0, np.inf)
-    #: The parameter that totals cannot teach.
-    needs_rows: ClassVar[str | None] = None
 
     @property
     def unknown(self) -> list[str]:
@@ -40,10 +38,6 @@ class ShapedFamily(RegressionFamily):
 
     def information(self, mean: Array) -> Array:
         return mean * self.natural_slope(mean)
-
-    @abstractmethod
-    def log_base(self, size: Array, total: Array) -> Array:
-        """Return `log h` for the total of this many observations, which need not be whole."""
 
     def log_base_measure(self, z: Array) -> Array:
         return self.log_base(np.ones(z.shape), z)

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy import stats
 from scipy.special import digamma, entr, logit
 
 from .._typing import Array
+from ._beta import beta
 from ._regression import Forecast, RegressionFamily, log_minus_digamma, row_sums
 
 
@@ -40,7 +40,7 @@ class TrialsFamily(RegressionFamily):
 
     def conjugate(self, mean: Array, strength: Array) -> tuple[Any, tuple[Array, ...]]:
         mean = self.interior(mean)
-        return stats.beta, (strength * mean, strength * (1 - mean))
+        return beta, (strength * mean, strength * (1 - mean))
 
     def observed_loss(self, forecast: Forecast, size: Array, total: Array) -> Array:
         log_shares = np.log(np.maximum(self.outcomes(forecast.mean), 1e-100))

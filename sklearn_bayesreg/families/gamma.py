@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.special import digamma, gammaln
 
 from .._typing import Array
+from ._beta import beta_prime
 from ._power import PowerFamily
 from ._regression import Forecast, log_minus_digamma
 from ._shaped import checked
@@ -75,9 +76,8 @@ class Gamma(PowerFamily):
 
     def predictive(self, forecast: Forecast, size: Array) -> tuple[Any, tuple[Array, ...]]:
         precision = self._precision(forecast)
-        degrees = 2 * size / self.scale, 2 * precision + 2
-        scale = size * forecast.mean[:, 0] * precision / (precision + 1)
-        return stats.f, (*degrees, np.zeros(len(size)), scale)
+        scale = precision * forecast.mean[:, 0] * self.scale
+        return beta_prime, (size / self.scale, precision + 1, np.zeros(len(size)), scale)
 
     def expected_loss(self, forecast: Forecast, size: Array) -> Array:
         shape, precision = size / self.scale, self._precision(forecast)
@@ -86,5 +86,5 @@ class Gamma(PowerFamily):
         return entropy + np.log(forecast.mean[:, 0] * self.scale) + (1 - shape) * log_ratio
 
     def _precision(self, forecast: Forecast) -> Array:
-        """SciPy's F loses its digits at more degrees of freedom, which would change nothing."""
-        return np.minimum(forecast.strength[:, 0], 1e6) / self.scale
+        """More observations than this behind the mean would change nothing."""
+        return np.minimum(forecast.strength[:, 0], 1e9) / self.scale

@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.special import betaln, xlogy
 
 from .._typing import Array
+from ._beta import beta_prime
 from ._regression import MAX_EXPONENT, Forecast, log_minus_digamma
 from ._shaped import ShapedFamily, checked
 from .poisson import expected_log_rising
@@ -24,7 +25,7 @@ class NegativeBinomial(ShapedFamily):
     """
 
     name = "negative_binomial"
-    needs_rows = "theta"
+    row_parameter = "theta"
 
     def __init__(self, theta: float | None = None) -> None:
         self.theta = checked(theta, "theta")
@@ -76,9 +77,8 @@ class NegativeBinomial(ShapedFamily):
         return (gap + (prior_mean - mean) / (strength * (mean + k)))[..., 0]
 
     def conjugate(self, mean: Array, strength: Array) -> tuple[Any, tuple[Array, ...]]:
-        mean, others = self.interior(mean), strength * self._k
-        scale = mean * others / (others + 1)
-        return stats.f, (2 * strength * mean, 2 * others + 2, np.zeros(mean.shape), scale)
+        shapes = strength * self.interior(mean), strength * self._k + 1
+        return beta_prime, (*shapes, np.zeros(mean.shape), np.full(mean.shape, self._k))
 
     def predictive(self, forecast: Forecast, size: Array) -> tuple[Any, tuple[Array, ...]]:
         expected, excess = self._moments(forecast, size)

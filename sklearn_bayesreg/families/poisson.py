@@ -29,6 +29,9 @@ class Poisson(RegressionFamily):
     def log_base_measure(self, z: Array) -> Array:
         return -gammaln(z + 1)
 
+    def log_base(self, size: Array, total: Array) -> Array:
+        return xlogy(total, size) + self.log_base_measure(total)
+
     def linear_loss(self, theta: Array, size: Array | float, total: Array) -> Array:
         return size * theta - xlogy(total, theta)
 

@@ -29,7 +29,7 @@ class Tweedie(PowerFamily):
     """
 
     name = "tweedie"
-    needs_rows = "power"
+    row_parameter = "power"
 
     def __init__(self, power: float | None = None, dispersion: float | None = None) -> None:
         if isinstance(power, Real) and not 1 < float(power) < 2:

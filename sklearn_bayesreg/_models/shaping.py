@@ -1,0 +1,47 @@
+"""Alternates fits of a draft with steps in its family's shape."""
+
+import numpy as np
+
+from .._solver.several_terms import Problem
+from .._solver.shape import ShapeLikelihood
+from .._typing import Array
+from ..terms.base import Basis
+from ..terms.key import KeyBasis
+from .draft import Draft
+
+_MAX_ROUNDS = 30
+
+
+def settle_shape(draft: Draft, likelihood: ShapeLikelihood, tolerance: float) -> None:
+    """Refit until the family's log variance moves by less than `tolerance`."""
+    for _ in range(0 if likelihood.is_known else _MAX_ROUNDS):
+        mean, _, prior_weights, _ = draft.approach(3)
+        if tolerance < 1e-3 and isinstance(draft.solver, Problem):
+            newton = draft.solver.newton
+            newton.minimize(1e-12, 1e-10 * draft.solver.learner.pooled.information)
+            mean = newton.point.mean
+        mean = draft.family.interior(mean[:, 0])
+        family = likelihood.best(draft.family, mean, _leverage(draft, mean, prior_weights))
+        if likelihood.distance(family, draft.family) < tolerance:
+            return
+        draft.report(f"took {family!r}")
+        draft.family = family
+        draft.add([], [])
+
+
+def _leverage(draft: Draft, mean: Array, prior_weights: dict[Basis, Array]) -> Array:
+    """Share each shrunk coefficient's df among the groups, by their information about it.
+
+    Unpenalised ones are maximised over, as in plain likelihood.
+    """
+    information = draft.training.dataset.totals.size * draft.family.information(mean)
+    shares = np.zeros(len(mean))
+    for basis, weights in prior_weights.items():
+        if draft.n0[basis.term] == 0:
+            continue
+        if isinstance(basis, KeyBasis):
+            levels = draft.training.memo["level", basis.name]
+            shares += ((1 - weights) / np.bincount(levels, information)).take(levels)
+        else:
+            shares += (1 - weights).sum() / information.sum()
+    return information * shares

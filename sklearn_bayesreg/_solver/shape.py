@@ -1,0 +1,259 @@
+"""Learning a family's shape from the outcomes and their fitted means.
+
+Means that follow their own rows make the noise look small. So the likelihood is Cox and Reid's:
+less half of each group's leverage times the log of its information.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self, cast
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.optimize import brentq, minimize_scalar
+from scipy.special import gammaln
+
+from .._input.dataset import Dataset
+from .._input.integers import distinct_rows
+from .._input.row_sums import Outcomes, RowSums
+from .._input.totals import Totals, is_constant
+from .._input.weights import Weighting
+from .._typing import Array
+from ..families import Gamma, NegativeBinomial, Tweedie
+from ..families._compound import summed_peak
+from ..families._power import PowerFamily
+from ..families._regression import RegressionFamily
+from ..families._shaped import ShapedFamily
+from .prior import Prior
+from .units import Units
+
+#: Nearer 1 the density has spikes, which rounded amounts would sit on. Nearer 2 it is the Gamma.
+_POWERS = 1.02, 1.98
+#: The range of mean / θ: from where the counts are Poisson to where nearly all are zero.
+_CLUMPING = 1e-4, 1e6
+#: The least squared coefficient of variation that can be told from rounding.
+_RESOLUTION = 1e-10
+#: Rows whose logs lie within this of each other are taken together.
+_BIN = 0.01
+
+
+@dataclass
+class ShapeLikelihood:
+    """All in the solver's units."""
+
+    #: With None for each parameter that is to be learned.
+    given: RegressionFamily
+    totals: Totals
+    sums: RowSums
+    #: The variance of log size among the rows of a group.
+    size_spread: float
+    #: Makes the rows, where they are at hand.
+    read_rows: Callable[[], Outcomes] | None
+    #: Relative weights multiply each row's size, and do not count copies of it.
+    weights_are_sizes: bool
+
+    @classmethod
+    def of(
+        cls,
+        family: RegressionFamily,
+        dataset: Dataset,
+        weighting: Weighting,
+        units: Units,
+        dispersion: float | None,
+    ) -> Self:
+        """The arguments are in the user's units. A given `dispersion` is an amount's scale too."""
+        totals, sums, spread, read_rows = dataset.totals, dataset.sums, 0.0, None
+        if isinstance(family, PowerFamily):
+            if scale := dispersion if family.scale_is_unknown else family.scale:
+                family = family.with_scale(scale / units.precision)
+            equal = totals.size @ (totals.size / totals.rows)
+            spread = float(np.log(np.fmax(sums.squared_sizes / equal, 1)))
+        as_sizes = weighting.is_relative and (family.measured or bool(weighting.event))
+        if dataset.observed is not None:
+            read_rows = partial(Outcomes.of, dataset.observed, as_sizes, units.size)
+        sums = sums.in_units(units.importance, units.precision, totals.rows.sum())
+        return cls(family, units.totals(totals), sums, spread, read_rows, as_sizes)
+
+    def prior(self, prior: Prior, asked: RegressionFamily, is_plain: bool) -> Prior:
+        """Return the prior with its dispersion relative to the family's own variance.
+
+        Where no key is shrunk the model `is_plain`, and has the textbook's dispersion. Otherwise
+        the family's variance is the least, since small levels hide part of Pearson's.
+        """
+        if isinstance(asked, PowerFamily):
+            assert isinstance(self.given, PowerFamily)
+            if prior.dispersion is None:
+                dispersion = None if asked.scale_is_unknown else 1.0
+            else:
+                dispersion = prior.dispersion / self.given.scale
+            return replace(prior, dispersion=dispersion, free_scale=is_plain)
+        if isinstance(asked, NegativeBinomial):
+            dispersion = prior.dispersion or (1.0 if is_plain else None)
+            return replace(prior, dispersion=dispersion, free_scale=False)
+        return prior
+
+    @property
+    def is_known(self) -> bool:
+        return not (isinstance(self.given, ShapedFamily) and self.given.unknown)
+
+    def start(self) -> RegressionFamily:
+        """Return a family that suits the pooled mean."""
+        if self.is_known:
+            return self.given
+        mean, family = np.full(len(self.totals), self._pooled_mean), self.given
+        if not isinstance(family, PowerFamily):
+            return self.best(family, mean, np.zeros(len(mean)))
+        family = Tweedie(1.5, family.scale) if family.needs_rows else family
+        return self._with_scale(family, mean, 0.0)
+
+    def best(self, family: RegressionFamily, mean: Array, leverage: Array) -> RegressionFamily:
+        """Return the family that suits these means. `family` is the last one."""
+        if not isinstance(family, PowerFamily):
+            return NegativeBinomial(self._theta(mean, leverage))
+        if self.given.needs_rows:
+            family = Tweedie(self._power(family, mean, leverage), family.scale)
+        return self._with_scale(family, mean, leverage.sum())
+
+    def distance(self, first: RegressionFamily, second: RegressionFamily) -> float:
+        """Return how far apart the log variances lie, at a low and at a high mean."""
+        means = self._pooled_mean * np.array([1 / 3, 3])
+        return float(np.abs(np.log(first.variance(means) / second.variance(means))).max())
+
+    def log_base(self, family: RegressionFamily) -> float:
+        """Return the part of the log-likelihood that no mean moves, or NaN if totals hide it.
+
+        For the Gaussian it leaves out all that the dispersion moves.
+        """
+        sums, from_rows = self.sums, self.weights_are_sizes
+        if family.quadratic:
+            return sums.log_weights / 2
+        if isinstance(family, Gamma) and not from_rows:
+            shape, count = 1 / family.scale, self.totals.rows.sum()
+            return count * (shape * np.log(shape) - gammaln(shape)) + (shape - 1) * sums.moment
+        if not (from_rows or isinstance(family, Tweedie) or self.given.needs_rows):
+            return sums.log_base
+        if self.read_rows is None:
+            return np.nan
+        rows = self._rows if family.measured else self._distinct
+        log_base = float(rows.copies @ family.log_base(rows.size, rows.total))
+        return log_base + rows.log_weights * family.measured
+
+    @cached_property
+    def _rows(self) -> Outcomes:
+        assert self.read_rows is not None
+        return self.read_rows()
+
+    @cached_property
+    def _pooled_mean(self) -> float:
+        return float((self.totals.total.sum() or 0.5) / self.totals.size.sum())
+
+    @cached_property
+    def _distinct(self) -> Outcomes:
+        rows = self._rows
+        first, codes = distinct_rows(rows.total, *[rows.size][is_constant(rows.size) :])
+        return Outcomes(np.bincount(codes, rows.copies), rows.size[first], rows.total[first])
+
+    @cached_property
+    def _positive(self) -> tuple[Array, Array, Array]:
+        """The copies, log size and log rate of the rows that are not zero."""
+        rows, kept = self._rows, np.flatnonzero(self._rows.total)
+        return (
+            rows.copies[kept],
+            np.log(rows.size[kept]),
+            np.log(rows.total[kept] / rows.size[kept]),
+        )
+
+    def _theta(self, mean: Array, leverage: Array) -> float:
+        rows, size, total = self._distinct, self.totals.size, self.totals.total[:, 0]
+
+        def loss(log_clumping: float) -> float:
+            family = NegativeBinomial(self._pooled_mean * np.exp(-log_clumping))
+            assert family.theta is not None
+            logs = np.log1p(mean / family.theta)
+            fit = (size * family.theta + total - leverage / 2) @ logs
+            fit += total.sum() * np.log(family.theta)
+            return fit - rows.copies @ family.log_base(rows.size, rows.total)
+
+        least, most = np.log(_CLUMPING)
+        best = minimize_scalar(loss, bounds=(least, most), options={"xatol": 1e-5})
+        is_poisson = loss(least) <= best.fun + 1e-6 or not total.any()
+        return self._pooled_mean * np.exp(-(least if is_poisson else best.x))
+
+    def _power(self, family: PowerFamily, mean: Array, leverage: Array) -> float:
+        """Maximise the likelihood, with the scale at its best for each power unless it is given."""
+        copies, log_size, log_rate = self._positive
+        if not len(copies):
+            return family.exponent
+        log_mean, df, given = np.log(mean), leverage.sum(), cast(PowerFamily, self.given)
+
+        def loss(power: float) -> float:
+            deviance = self._half_deviance(Tweedie(power), mean)
+            logs, counts = _histogram(log_size + (2 - power) * log_rate, copies)
+            centre, reach = np.log(family.scale), 3.0 * given.scale_is_unknown
+            centre += bool(reach) * (family.exponent - power) * np.log(self._pooled_mean)
+            low, high = logs[0] - centre - reach - 0.3, logs[-1] - centre + reach + 0.3
+            grid = np.linspace(low, high, 60)
+            peak = CubicSpline(grid, summed_peak(grid, power))
+
+            def at(shift: float) -> float:
+                log_scale = centre + shift
+                fit = deviance * np.exp(-log_scale) - counts @ peak(logs - log_scale)
+                return fit + ((2 - power) * leverage @ log_mean - df * log_scale) / 2
+
+            return minimize_scalar(at, bounds=(-reach, reach), options={"xatol": 1e-4}).fun
+
+        return round(minimize_scalar(loss, bounds=_POWERS, options={"xatol": 2e-3}).x, 3)
+
+    def _half_deviance(self, family: PowerFamily, mean: Array) -> float:
+        """At a scale of 1."""
+        p, size, moment = family.exponent, self.totals.size, self.sums.moment
+        if self.given.needs_rows:
+            copies, log_size, log_rate = self._positive
+            moment = copies @ np.exp(log_size + (2 - p) * log_rate)
+        least = moment + size.sum() if p == 2 else moment / ((2 - p) * (p - 1))
+        return family.linear_loss(mean, size, self.totals.total[:, 0]).sum() * family.scale - least
+
+    def _with_scale(self, family: PowerFamily, mean: Array, df: float) -> PowerFamily:
+        """Make the deviance what is expected. Totals suffice, and for the Gamma it is likeliest."""
+        assert isinstance(self.given, PowerFamily)
+        if not self.given.scale_is_unknown:
+            return family.with_scale(self.given.scale)
+        totals, p = self.totals, family.exponent
+        logs = np.log(totals.size / totals.rows) + (2 - p) * np.log(mean)
+        logs, counts = _histogram(logs, totals.rows)
+        if self.size_spread:  # three-point Gauss–Hermite, for a lognormal of the same mean
+            shifts: Array = (
+                np.sqrt(3 * self.size_spread) * np.array([-1, 0, 1]) - self.size_spread / 2
+            )
+            logs, counts = (
+                np.add.outer(shifts, logs).ravel(),
+                np.outer([1, 4, 1], counts / 6).ravel(),
+            )
+        deviance, typical = self._half_deviance(family, mean), float(counts @ logs / counts.sum())
+
+        def excess(log_scale: float) -> float:
+            expected = counts @ family.expected_divergence(np.exp(logs - log_scale))
+            return np.exp(log_scale) * (expected - df / 2) - deviance
+
+        # No row's expected half deviance reaches 1, so the root lies above the first point.
+        least = max(deviance / counts.sum(), _RESOLUTION * np.exp(typical))
+        low = np.log(least)
+        if not totals.total.any() or totals.rows.sum() - df <= 1:  # nothing to go on
+            return family.with_scale(np.exp(typical))
+        if excess(low) >= 0:
+            return family.with_scale(least)
+        while (before := excess(low)) < excess(low + 1) < 0 and before < 0:
+            low += 1
+        found = brentq(excess, low, low + 1, xtol=1e-12) if excess(low + 1) >= 0 else low
+        return family.with_scale(np.exp(found))
+
+
+def _histogram(values: Array, weights: Array) -> tuple[Array, Array]:
+    """Return the mean and the weight of the values in each bin that has any."""
+    values = values - (centre := weights @ values / weights.sum())
+    bins = np.rint(values / _BIN).astype(np.intp)
+    bins -= bins.min()
+    counts = np.bincount(bins, weights)
+    kept = np.flatnonzero(counts)
+    return np.bincount(bins, weights * values)[kept] / counts[kept] + centre, counts[kept]
