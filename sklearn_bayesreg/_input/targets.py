@@ -224,7 +224,9 @@ def read_measurements(y: Any, weight: Array) -> Observations:
     values = check_finite(as_floats(column, name), name)
     # Rows of no weight may hold any placeholder, so they must not set the origin.
     first = values[:63] if weight[:63].all() else values[np.flatnonzero(weight)[:63]]
-    return Observations(weight, None, values[:, None], origin=float(np.median(first)))
+    return Observations(
+        weight, None, values[:, None], origin=float(np.median(first)) if len(first) else 0.0
+    )
 
 
 def read_positive(y: Any, weight: Array) -> Observations:

@@ -210,7 +210,7 @@ class ShapeLikelihood:
         p, size, moment = family.exponent, self.totals.size, self.sums.moment
         if self.given.needs_rows:
             copies, log_size, log_rate = self._positive
-            moment = copies @ np.exp(log_size + (2 - p) * log_rate)
+            moment = float(copies @ np.exp(log_size + (2 - p) * log_rate))
         least = moment + size.sum() if p == 2 else moment / ((2 - p) * (p - 1))
         return family.linear_loss(mean, size, self.totals.total[:, 0]).sum() * family.scale - least
 
