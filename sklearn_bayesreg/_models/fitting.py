@@ -51,7 +51,7 @@ def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose:
         fitted = with_population(draft.finish(), training)
     asked = [*state.prior.n0, *[plan.found_n0] * (len(fitted.n0) - len(prior.n0))]
     n0 = [
-        found * units.size if own is None else own
+        found * units.size if own is None or not found else own
         for own, found in zip(asked, fitted.n0, strict=True)
     ]
     return replace(

@@ -41,6 +41,12 @@ class Model(KeyedState):
         assert self.solved is not None
         return self.solved
 
+    @property
+    def n_learned_shapes(self) -> int:
+        """How many of the family's own parameters are learned. A given dispersion sets a scale."""
+        unknown = getattr(self.family, "unknown", ())
+        return len(unknown) if self.prior.dispersion is None else int(self.family.needs_rows)
+
     def solve(self, dataset: Dataset, labels: Sequence[str | int] = ()) -> None:
         """`labels` name X's columns, if any is numeric."""
         self.require_data(dataset)
