@@ -8,6 +8,7 @@ import numpy as np
 from .._base.parameters import is_between
 from .._reports.levels import LevelEstimates
 from .._reports.parts import as_normal, level_values
+from .._reports.standardise import standardise
 from .._reports.survey import Survey
 from .._solver.distributions import central_interval, conjugate, q_values
 from .._solver.level_posterior import LevelPosterior
@@ -52,6 +53,19 @@ def level_estimates(model: Model, key: KeyBasis) -> LevelEstimates:
     if isinstance(fitted.posterior, LevelPosterior):
         return LevelEstimates.of_one_key(fitted, key)
     return LevelEstimates.of(fitted, key, population_for(model, tuple(level_values(fitted, key))))
+
+
+def prior_centres(model: Model, key: KeyBasis) -> tuple[Array, Array]:
+    """Return each level's standardised mean without its own effect, and its response to that."""
+    fitted, values = model.solution, level_values(model.solution, key)
+    posterior, block = fitted.posterior, fitted.block(key)
+    if isinstance(posterior, LevelPosterior):
+        trend = None if block is None else posterior.level_priors
+        centres = np.tile(posterior.prior_mean, (key.width, 1)) if trend is None else trend[:-1]
+        return centres, np.ones(centres.shape)
+    own = 0.0 if block is None else posterior.effects(block)
+    found = standardise(fitted, population_for(model, tuple(values)), values, own)
+    return found.mean, found.response
 
 
 def summarize(

@@ -100,7 +100,7 @@ def contrast(
         return _table(estimate, 0 * estimate, np.stack([estimate] * 2), 0 * estimate + 0.5)
     _check_identified(posterior, population, apart)
 
-    response = found.slope / mean_slope(family, mean)
+    response = found.response
     if scale == "link":
         link, response = plain @ posterior.coefficients, np.ones(mean.shape)
         rows = np.repeat(np.stack([apart, -apart])[..., None] / 2, mean.shape[1], axis=2)

@@ -72,10 +72,13 @@ class LevelEstimates:
                 row @ moved,
             )
         variance = np.maximum(variance + found.unknown, 1e-300)
-        lever = _quotient(mean, whole) * whole_slope / np.maximum(found.slope, 1e-300)
+        lever = (
+            _quotient(mean, whole)
+            * whole_slope
+            / np.maximum(found.response * mean_slope(family, mean), 1e-300)
+        )
         relative = 1 + lever * (lever * whole_variance - 2 * crossed) / variance
-        response = found.slope / mean_slope(family, mean)
-        strength = 1 / np.maximum(variance * response**2 * family.information(mean), 1e-300)
+        strength = 1 / np.maximum(variance * found.response**2 * family.information(mean), 1e-300)
         expected = population.expected.get(fitted.terms.index(key))
         return cls(family, mean, strength, whole[0], expected, relative)
 
@@ -90,17 +93,6 @@ class LevelEstimates:
         return _quotient(self.mean, self.overall), np.where(
             self.overall[:, None] < 0, ends[..., ::-1], ends
         )
-
-
-def prior_centres(fitted: Fitted, key: KeyBasis, population: Population | None) -> Array:
-    """Return each level's standardised mean without its own effect: where the prior pulls it."""
-    posterior, block = fitted.posterior, fitted.block(key)
-    if isinstance(posterior, LevelPosterior):
-        trend = posterior.level_priors
-        return np.tile(posterior.prior_mean, (key.width, 1)) if trend is None else trend[:-1]
-    assert population is not None
-    own = 0.0 if block is None else posterior.effects(block)
-    return standardise(fitted, population, level_values(fitted, key), own).mean
 
 
 def channel_mean(family: RegressionFamily, link: Array) -> Array:

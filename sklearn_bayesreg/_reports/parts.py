@@ -128,7 +128,9 @@ def as_normal(fitted: Fitted) -> Fitted:
             x, trend = term.covariate, family.identify(family.link(posterior.level_priors[:-1]))
             slope = (x @ (trend - baseline) / (x @ x))[None]
             blocks[:1] = blocks[0] - x[:, None] * slope, slope
-            variances.insert(1, 0 * slope)
+            weights = posterior.size[:-1] * posterior.prior_weights(0) * x**2
+            information = weights @ family.information(posterior.level_priors[:-1])
+            variances.insert(1, posterior.dispersion / np.maximum(information, 1e-300)[None])
             active.append(at)
     edges = np.cumsum([0, *map(len, blocks)]).tolist()
     normal = NormalPosterior(

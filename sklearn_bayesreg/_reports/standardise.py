@@ -23,10 +23,10 @@ _PAIRS = 2**16
 
 @dataclass(frozen=True)
 class Standardised:
-    """A row for each setting. Its mean's gradient is `slope × (its row + shared)`."""
+    """A row for each setting. The link of its mean has the gradient `response × (row + shared)`."""
 
     mean: Array
-    slope: Array
+    response: Array
     #: One a channel: sparse, and zero outside the terms that read the columns.
     rows: list[Matrix]
     #: The same with every training row counted by its size, as an average of η counts them.
@@ -45,7 +45,7 @@ def standardise(
     features = features_of(fitted, values)
     background = population.backgrounds.get(tuple(values)) or _derived(family, population, parts)
     shared = (population.row if background.row is None else background.row).astype(float)
-    shift = np.zeros((features.n_rows, shared.shape[1])) - background.constant - less
+    shift = np.zeros((features.n_rows, shared.shape[1])) - less
     unknown, joint = np.zeros(shift.shape), []
     plain = sparse.csr_array((len(shift), len(shared)))
     for part in parts:
@@ -60,16 +60,17 @@ def standardise(
         else:
             continue  # a file of version 1 has no strata, so the term stays as it is
         shared[part.slots] = 0
+    shift -= background.constant
     mean, slope = background.cells.average(family, shift)
+    response = slope / mean_slope(family, family.interior(mean))
     if joint:
         change = sum(own.spread(background.cells, shift) for own in joint)
-        before, mean = mean, family.inverse_link(_link(family, mean) + change)
-        slope *= mean_slope(family, mean) / mean_slope(family, family.interior(before))
+        mean = family.inverse_link(_link(family, mean) + change)
     rows = [plain] * shift.shape[1]
     for own in joint:
         plain, *rows = (a + b for a, b in zip([plain, *rows], own.rows, strict=True))
         unknown += own.unknown
-    return Standardised(family.interior(mean), slope, rows, plain, shared, unknown)
+    return Standardised(family.interior(mean), response, rows, plain, shared, unknown)
 
 
 def _derived(family: RegressionFamily, population: Population, parts: list[Part]) -> Background:

@@ -9,11 +9,11 @@ T = TypeVar("T")
 _ENTRIES = {
     "estimator": """\
 estimator : estimator
-    A fitted ``ConjugateBernoulli``, ``ConjugateMultinomial``, ``ConjugatePoisson`` or
-    ``ConjugateGaussian``.""",
-    "subject": """\
+    A fitted regression estimator, such as ``ConjugateBernoulli`` or ``ConjugateGaussian``.""",
+    "term": """\
 term : column name, position or tuple, default=None
-    The term to draw. May be left out when the model has at most one key.
+    The term to draw. May be left out when the model has at most one key.""",
+    "class_of_interest": """\
 class_of_interest : label, default=None
     The class whose share a multinomial's plot shows; by default the last of ``classes_``.""",
     "ax": """\

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from .._solver.distributions import conjugate
 from .._typing import Array, TermName
-from ._canvas import get_axes, set_labels
+from ._canvas import add_legend, get_axes, set_labels
 from ._docs import with_shared_entries
-from ._subject import Subject
+from ._subject import Subject, moved
 
 #: The axis leaves out this much of each tail, of the prior and of the raw values.
 _TAIL = 0.005
@@ -22,8 +22,10 @@ _POINT_PRIOR = 1e9
 class PriorDisplay:
     """The prior's density over a histogram of the levels' raw values.
 
-    The prior describes the levels' true values. Raw ones add sampling noise and any other terms'
-    effects, so expect the histogram to be the wider, and less so as ``min_n`` rises.
+    The prior describes the levels' true values. Raw ones add sampling noise, so expect the
+    histogram to be the wider, and less so as ``min_n`` rises. With several terms both are
+    standardised to the training rows. Where prior means differ, as with a trend in size or a
+    nested key, each raw value is moved to where it would lie under a middling one.
 
     Parameters
     ----------
@@ -75,7 +77,8 @@ class PriorDisplay:
         Parameters
         ----------
         {estimator}
-        {subject}
+        {term}
+        {class_of_interest}
         min_n : float, default=0
             Leave out of the histogram the levels with fewer trials, rows or units of exposure.
         {ax}
@@ -88,7 +91,8 @@ class PriorDisplay:
         subject = Subject.choose(estimator, term, class_of_interest).require_key()
         if subject.n0 == 0:
             raise ValueError("At n0 = 0 the prior is improper, so it has no density to draw.")
-        n, raw = subject.columns("n", "raw").values()
+        levels, family = subject.levels, subject.family
+        n, centre = levels.n, float(np.median(levels.centre))
         if not isinstance(min_n, Real) or not 0 <= float(min_n) <= n.max():
             raise ValueError(
                 f"min_n must lie between 0 and the largest level's {n.max():g}; got {min_n!r}."
@@ -96,13 +100,17 @@ class PriorDisplay:
         posterior, prior = subject.model.solution.posterior, None
         if subject.n0 < _POINT_PRIOR * n.max():
             strength = subject.n0 / subject.model.solution.units.size / posterior.dispersion
-            law, arguments = conjugate(posterior.family, posterior.prior_mean, np.array([strength]))
-            prior = law(*(float(argument[subject.channel]) for argument in arguments))
+            # The same spread on the link scale, as far as it shows in a standardised mean.
+            mean = np.array([centre])
+            strength *= family.information(posterior.prior_mean)[subject.channel]
+            strength /= family.information(mean) * np.median(levels.response) ** 2
+            law, arguments = conjugate(family, mean, strength)
+            prior = law(*(float(argument[0]) for argument in arguments))
         return cls(
-            raw=raw[n >= min_n],
+            raw=moved(family, levels.adjusted, levels.centre, centre)[n >= min_n],
             prior=prior,
-            prior_mean=subject.prior_mean,
-            value_name=f"{subject.value_name}, by {subject.term_name}",
+            prior_mean=centre,
+            value_name=f"{subject.standardised_name}, by {subject.term_name}",
         ).plot(ax)
 
     @with_shared_entries
@@ -135,7 +143,7 @@ class PriorDisplay:
                 ax.set_ylim(0, ceiling)
         ax.axvline(self.prior_mean, color="0.2", linestyle="--", linewidth=1, label="prior mean")
         set_labels(ax, self.value_name, "density")
-        ax.legend(loc="best")
+        add_legend(ax, *ax.get_legend_handles_labels())
         self.ax_, self.figure_ = ax, ax.figure
         return self
 

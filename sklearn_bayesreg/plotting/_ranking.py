@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike
 
 from .._base.parameters import check_count
 from .._typing import Array, TermName
-from ._canvas import AS_TYPED, as_text, get_axes, set_labels
+from ..terms import RandomSlope
+from ..terms.smooth import SmoothBasis
+from ._canvas import AS_TYPED, as_text, column_text, get_axes, set_labels
 from ._docs import with_shared_entries
 from ._subject import Subject
 
@@ -28,7 +30,8 @@ class RankingDisplay:
     key, estimate, lower, upper : array-like of shape (n_levels,)
         The columns of ``summary``, in any order. The attributes of these names are ranked.
     reference : float
-        Where the vertical line goes: the prior mean, or zero for slopes.
+        Where the vertical line goes: the overall mean, or zero for slopes. With one key and one
+        prior mean, it is that.
     key_name, value_name : str
         The labels of the vertical and horizontal axes.
 
@@ -78,12 +81,13 @@ class RankingDisplay:
         bottom: int | None = None,
         ax: Any = None,
     ) -> Self:
-        """Rank the levels of one key or, with ``term="slopes"``, the numeric columns' slopes.
+        """Rank the levels of a key, the numeric columns' ``"slopes"``, or a random slope's levels.
 
         Parameters
         ----------
         {estimator}
-        {subject}
+        {term}
+        {class_of_interest}
         coverage : float, default=0.9
             The probability inside each interval.
         top, bottom : int, default=None
@@ -96,12 +100,22 @@ class RankingDisplay:
             The numbers and the artists.
         """
         subject = Subject.choose(estimator, term, class_of_interest)
+        if isinstance(subject.basis, SmoothBasis):
+            raise ValueError(f"{subject.term} has no levels or slopes to rank: use EffectDisplay.")
         columns = subject.columns("key", "estimate", "lower", "upper", coverage=coverage)
         if not len(columns["key"]):
             raise ValueError("The model has neither keys nor numeric columns to rank.")
-        reference, key_name, value_name = subject.prior_mean, subject.term_name, subject.value_name
-        if not subject.is_key:
-            reference, key_name, value_name = 0.0, "column", f"link-scale slope of {value_name}"
+        if subject.is_key:
+            key_name, value_name = subject.term_name, subject.standardised_name
+            is_plain = value_name == subject.value_name and subject.levels.has_one_centre
+            reference = float(subject.levels.centre[0]) if is_plain else subject.levels.overall
+        else:
+            reference, value_name = 0.0, f"link-scale slope of {subject.value_name}"
+            key_name = (
+                column_text(slope.key.name)
+                if isinstance(slope := subject.basis.term, RandomSlope)
+                else "column"
+            )
         return cls(
             **columns,
             reference=reference,

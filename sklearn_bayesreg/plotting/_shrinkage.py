@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._typing import TermName
-from ._canvas import get_axes, set_labels
+from ._canvas import add_legend, crowd_style, get_axes, set_labels, set_size_scale
 from ._docs import with_shared_entries
 from ._subject import Subject
 
@@ -18,15 +18,16 @@ _MAX_LINKED = 200
 class ShrinkageDisplay:
     """Each level's raw value and estimate, against its amount of data.
 
-    Small levels are pulled toward the prior mean and large ones stay put. With several terms, a
-    raw value also carries the other terms' effects, and the estimate does not.
+    Small levels are pulled toward the prior mean and large ones stay put. With several terms all
+    three are standardised to the training rows, so the raw values no longer carry their levels'
+    mixes of rows. The prior mean follows any trend in size, and any key that this one is nested in.
 
     Parameters
     ----------
     n, raw, estimate : array-like of shape (n_levels,)
         The columns of ``summary``.
-    prior_mean : float
-        Where the horizontal line goes.
+    prior_mean : float or array-like of shape (n_levels,)
+        Where each level is pulled: one horizontal line, or a mark for each.
     size_name, value_name : str
         The labels of the horizontal and vertical axes.
 
@@ -52,7 +53,7 @@ class ShrinkageDisplay:
         n: ArrayLike,
         raw: ArrayLike,
         estimate: ArrayLike,
-        prior_mean: float,
+        prior_mean: Any,
         size_name: str = "n",
         value_name: str = "value",
     ) -> None:
@@ -74,7 +75,8 @@ class ShrinkageDisplay:
         Parameters
         ----------
         {estimator}
-        {subject}
+        {term}
+        {class_of_interest}
         {ax}
 
         Returns
@@ -83,11 +85,14 @@ class ShrinkageDisplay:
             The numbers and the artists.
         """
         subject = Subject.choose(estimator, term, class_of_interest).require_key()
+        levels = subject.levels
         return cls(
-            **subject.columns("n", "raw", "estimate"),
-            prior_mean=subject.prior_mean,
+            n=levels.n,
+            raw=levels.adjusted,
+            estimate=levels.estimate,
+            prior_mean=float(levels.centre[0]) if levels.has_one_centre else levels.centre,
             size_name=f"{subject.size_name} for each level of {subject.term_name}",
-            value_name=subject.value_name,
+            value_name=subject.standardised_name,
         ).plot(ax)
 
     @with_shared_entries
@@ -103,16 +108,7 @@ class ShrinkageDisplay:
         self
             With the artists as attributes.
         """
-        ax = get_axes(ax)
-        crowding = max(len(self.n) / _MAX_LINKED, 1)
-        style = {
-            "linestyle": "none",
-            "marker": "o",
-            "markeredgewidth": 0,
-            "markersize": max(5 * crowding**-0.2, 1.5),
-            "alpha": max(0.9 * crowding**-0.25, 0.1),
-            "rasterized": crowding > 25,  # keeps PDF and SVG files small
-        }
+        ax, style = get_axes(ax), crowd_style(len(self.n))
         self.links_ = None
         if len(self.n) <= _MAX_LINKED:
             self.links_ = ax.vlines(self.n, self.raw, self.estimate, color="0.8", lw=0.8, zorder=1)
@@ -120,12 +116,18 @@ class ShrinkageDisplay:
         (self.estimate_points_,) = ax.plot(
             self.n, self.estimate, color="C0", label="estimate", **style
         )
-        ax.axhline(self.prior_mean, color="0.2", linestyle="--", linewidth=1, label="prior mean")
-        if self.n.max() > 100 * self.n.min():
-            ax.set_xscale("log")
-            ax.tick_params(axis="x", which="minor", labelbottom=False)
+        line = {"color": "0.2", "linestyle": "--", "linewidth": 1, "label": "prior mean"}
+        if np.ndim(self.prior_mean):
+            order = np.argsort(self.n)
+            centres = np.asarray(self.prior_mean)[order]
+            if np.abs(np.diff(centres)).sum() > 1.001 * np.ptp(centres):  # not size alone
+                line |= style | {"marker": "_", "markeredgewidth": 1}
+            ax.plot(self.n[order], centres, **line)
+        else:
+            ax.axhline(self.prior_mean, **line)
+        set_size_scale(ax, self.n)
         set_labels(ax, self.size_name, self.value_name)
-        legend = ax.legend(loc="best", title=self._zoom(ax), title_fontsize="small")
+        legend = add_legend(ax, *ax.get_legend_handles_labels(), self._zoom(ax))
         for handle in legend.legend_handles:
             handle.set(alpha=1, markersize=5)
         self.ax_, self.figure_ = ax, ax.figure
@@ -135,7 +137,7 @@ class ShrinkageDisplay:
         """Leave out a few wild raw values if they would flatten the rest, and say how many."""
         low = min(np.quantile(self.raw, 0.005, method="lower"), self.estimate.min())
         high = max(np.quantile(self.raw, 0.995, method="higher"), self.estimate.max())
-        low, high = min(low, self.prior_mean), max(high, self.prior_mean)
+        low, high = min(low, np.min(self.prior_mean)), max(high, np.max(self.prior_mean))
         if not 0 < 2 * (high - low) < np.ptp(self.raw):
             return None
         low, high = ax.set_ylim(low - (high - low) / 20, high + (high - low) / 20)

@@ -1,16 +1,53 @@
 """What a plot is about: one term of a fitted estimator and, for a classifier, one class."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from .._models.model import Model
-from .._models.summary import choose_term
+from .._models.summary import choose_term, level_estimates, prior_centres
 from .._models.uncertainty import UncertaintyMixin
+from .._reports.levels import channel_mean
+from .._solver.level_posterior import LevelPosterior
 from .._typing import Array, TermName
+from ..families._regression import RegressionFamily
+from ..terms.base import Basis
 from ..terms.key import KeyBasis
-from ._canvas import as_text
+from ._canvas import as_text, column_text
+
+
+@dataclass(frozen=True)
+class Levels:
+    """One channel of a key's levels, in the order of `summary`."""
+
+    #: Their positions in the key, and their names.
+    order: Array
+    key: Array
+    n: Array
+    overall: float
+    raw: Array
+    expected: Array
+    #: These are all standardised: the raw value, the estimate, and where the prior pulls it.
+    adjusted: Array
+    estimate: Array
+    centre: Array
+    #: How far the link of the centre moves for a unit of the level's own effect.
+    response: Array
+
+    @property
+    def has_one_centre(self) -> bool:
+        return not np.ptp(self.centre)
+
+
+def moved(family: RegressionFamily, values: Array, start: Any, end: Any) -> Array:
+    """Shift means on the link scale, by as much as takes `start` to `end`."""
+    if np.all(start == end):
+        return values
+    with np.errstate(divide="ignore"):
+        links = [family.channel_link(family.interior(np.asarray(own))) for own in (start, end)]
+        return channel_mean(family, family.channel_link(values) - links[0] + links[1])
 
 
 @dataclass(frozen=True)
@@ -24,23 +61,21 @@ class Subject:
 
     @classmethod
     def choose(cls, estimator: Any, term: TermName | None, class_of_interest: Any) -> Self:
-        if not isinstance(estimator, UncertaintyMixin):
-            raise TypeError(
-                "estimator must be a ConjugateBernoulli, ConjugateMultinomial, ConjugatePoisson "
-                f"or ConjugateGaussian; got a {type(estimator).__name__}. From a pipeline pass "
-                "pipeline[-1], and from a search its best_estimator_."
-            )
-        model = estimator._fitted()
+        model = fitted_model(estimator)
         return cls(
             estimator,
             model,
             choose_term(model, estimator._labels(), term).name,
-            *_channel(model, class_of_interest),
+            *choose_channel(model, class_of_interest),
         )
 
     @property
+    def basis(self) -> Basis:
+        return self.model.solution.terms[self.position]
+
+    @property
     def is_key(self) -> bool:
-        return isinstance(self.model.solution.terms[self.position], KeyBasis)
+        return isinstance(self.basis, KeyBasis)
 
     def require_key(self) -> Self:
         if not self.is_key:
@@ -58,23 +93,54 @@ class Subject:
 
     @property
     def key(self) -> KeyBasis:
-        term = self.model.solution.terms[self.position]
-        assert isinstance(term, KeyBasis)
-        return term
+        assert isinstance(self.basis, KeyBasis)
+        return self.basis
 
     @property
     def n0(self) -> float:
         return self.model.solution.n0[self.position]
 
     @property
-    def prior_mean(self) -> float:
-        return float(self.model.solution.posterior.prior_mean[self.channel])
+    def family(self) -> RegressionFamily:
+        return self.model.solution.posterior.family
+
+    @cached_property
+    def levels(self) -> "Levels":
+        model, fitted, family, key = self.model, self.model.solution, self.family, self.key
+        order, columns = key.named_levels(fitted, self.estimator._labels())
+        found, raw = level_estimates(model, key), key.totals.means() + key.totals.origin
+        centre, response = prior_centres(model, key)
+        expected = (
+            np.broadcast_to(found.overall, raw.shape) if found.expected is None else found.expected
+        )
+        return Levels(
+            order,
+            columns["key"],
+            key.totals.size[order] * fitted.units.size,
+            float(found.overall[self.channel]),
+            *(
+                own[order, self.channel]
+                for own in (
+                    raw,
+                    expected,
+                    moved(family, raw, expected, found.overall),
+                    found.mean,
+                    centre,
+                    response,
+                )
+            ),
+        )
 
     @property
     def value_name(self) -> str:
         if self.label is not None:
             return f"share of class {as_text(self.label)}"
         return "mean" if self.model.layout.exposure is None else "rate"
+
+    @property
+    def standardised_name(self) -> str:
+        is_alone = isinstance(self.model.solution.posterior, LevelPosterior)
+        return self.value_name if is_alone else f"standardised {self.value_name}"
 
     @property
     def size_name(self) -> str:
@@ -84,7 +150,7 @@ class Subject:
 
     @property
     def term_name(self) -> str:
-        return f"column {self.term}" if isinstance(self.term, int) else as_text(self.term)
+        return column_text(self.term)
 
     def columns(self, *names: str, coverage: float = 0.9) -> dict[str, Array]:
         """Return columns of `summary`; where it has one for each class, this class's."""
@@ -92,7 +158,17 @@ class Subject:
         return {name: table[name if name in table else f"{name}_{self.label}"] for name in names}
 
 
-def _channel(model: Model, class_of_interest: Any) -> tuple[int, Any]:
+def fitted_model(estimator: Any) -> Model:
+    if not isinstance(estimator, UncertaintyMixin):
+        raise TypeError(
+            "estimator must be a regression estimator of this package, such as ConjugateBernoulli "
+            f"or ConjugateGaussian; got a {type(estimator).__name__}. From a pipeline pass "
+            "pipeline[-1], and from a search its best_estimator_."
+        )
+    return estimator._fitted()
+
+
+def choose_channel(model: Model, class_of_interest: Any) -> tuple[int, Any]:
     if model.classes is None:
         if class_of_interest is not None:
             raise ValueError("class_of_interest applies to classifiers, and this is a regressor.")

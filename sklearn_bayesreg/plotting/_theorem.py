@@ -94,7 +94,8 @@ class TheoremDisplay:
             The training data, as given to ``fit``.
         X_test, y_test : array-like, default=None
             Held-out data for the real test loss. Only the level's own rows are used.
-        {subject}
+        {term}
+        {class_of_interest}
         key : value, tuple of values or "auto", default="auto"
             The level; a tuple for a joint key, and ``("auto",)`` for a key spelled that way.
             ``"auto"`` takes the one with closest to n0 observations, of those with test rows.
@@ -179,7 +180,7 @@ def _choose_level(subject: Subject, key: Any, test: Sample | None) -> int:
 
 
 def _losses(subject: Subject, level: int, train: Sample, test: Sample | None) -> dict[str, Any]:
-    solution, family, channel = subject.model.solution, subject.model.family, subject.channel
+    solution, family, channel = subject.model.solution, subject.family, subject.channel
     posterior, totals = solution.posterior, subject.key.totals
     block, n = solution.block(subject.key), totals.size[level] * solution.units.size
     effect = 0.0 if block is None else posterior.effects(block)[level]
