@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize
 from scipy.special import ndtr, ndtri
 
-from .._solver.distributions import conjugate, exceeds_independent, mean_slope, quadrature
+from .._solver.distributions import conjugate, exceeds_independent, quadrature
 from .._solver.level_posterior import LevelPosterior
 from .._solver.normal_posterior import NormalPosterior
 from .._solver.prior import weak_n0
@@ -137,7 +137,7 @@ class Pair:
         Those are found on the link scale, along the gradient, so they keep to what is possible.
         """
         family, mean = self.family, self.family.interior(channel_mean(self.family, self.link))
-        gradient = np.array([[1.0], [-1.0]]) * (1 if scale == "link" else mean_slope(family, mean))
+        gradient = np.array([[1.0], [-1.0]]) * (1 if scale == "link" else family.mean_slope(mean))
         if scale == "ratio":
             gradient *= mean[::-1] / mean[1] ** 2
         std, move = self._moved(gradient)

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
-from .._solver.distributions import mean_slope
 from .._solver.level_posterior import LevelPosterior
 from .._solver.normal_posterior import NormalPosterior
 from .._typing import Array
@@ -75,7 +74,7 @@ class LevelEstimates:
         lever = (
             _quotient(mean, whole)
             * whole_slope
-            / np.maximum(found.response * mean_slope(family, mean), 1e-300)
+            / np.maximum(found.response * family.mean_slope(mean), 1e-300)
         )
         relative = 1 + lever * (lever * whole_variance - 2 * crossed) / variance
         strength = 1 / np.maximum(variance * found.response**2 * family.information(mean), 1e-300)

@@ -8,7 +8,6 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from .._solver.blocks import Block, Grouped
-from .._solver.distributions import mean_slope
 from .._typing import Array, Matrix
 from ..families._regression import RegressionFamily
 from ..terms.base import Fitted
@@ -62,7 +61,7 @@ def standardise(
         shared[part.slots] = 0
     shift -= background.constant
     mean, slope = background.cells.average(family, shift)
-    response = slope / mean_slope(family, family.interior(mean))
+    response = slope / family.mean_slope(family.interior(mean))
     if joint:
         change = sum(own.spread(background.cells, shift) for own in joint)
         mean = family.inverse_link(_link(family, mean) + change)

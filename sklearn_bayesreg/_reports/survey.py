@@ -11,7 +11,6 @@ from scipy.special import logit
 from .._input.levels import Levels
 from .._input.totals import sum_by, times
 from .._solver.blocks import Grouped
-from .._solver.distributions import mean_slope
 from .._solver.normal_posterior import NormalPosterior
 from .._typing import Array
 from ..families._regression import RegressionFamily
@@ -131,7 +130,7 @@ class Survey:
 
     def _weights(self, mean: Array) -> Array:
         """Return each row's share in the response of the overall mean to η."""
-        weights = times(self.size, mean_slope(self.family, self.family.interior(mean)))
+        weights = times(self.size, self.family.mean_slope(self.family.interior(mean)))
         return weights / np.einsum("ik->k", weights)
 
     def _by_level(self, key: KeyBasis, mean: Array) -> Array:

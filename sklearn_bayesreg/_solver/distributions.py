@@ -3,8 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import stats
-from scipy.special import betainc, betaincinv, expit
+from scipy.special import expit
 from sklearn.utils import gen_batches
 
 from .._input.integers import distinct_rows
@@ -13,35 +12,6 @@ from ..families._regression import RegressionFamily
 
 #: Beyond this many expected events a conjugate distribution is a point, to about seven digits.
 _MAX_SHAPE = 1e14
-#: SciPy's Beta quantiles are checked once the shapes add up to this; they fail from about 1e4.
-_LARGE_SHAPES = 1e3
-
-
-class _Beta(type(stats.beta)):  # type: ignore[misc]
-    """SciPy's Beta, whose quantile can miss the whole distribution at shapes like (1000, 1e9)."""
-
-    def _ppf(self, q: Array, a: Array, b: Array) -> Array:
-        q, a, b = np.broadcast_arrays(q, a, b)
-        x = np.array(betaincinv(a, b, q))
-        wrong = np.array(a + b >= _LARGE_SHAPES)
-        asked, reached = q[wrong], betainc(a[wrong], b[wrong], x[wrong])
-        wrong[wrong.copy()] = ~(np.abs(reached - asked) <= 1e-6 * asked * (1 - asked) + 1e-14)
-        if wrong.any():
-            x[wrong] = _bisect_beta(q[wrong], a[wrong], b[wrong])
-        return x
-
-
-_beta = _Beta(a=0.0, b=1.0, name="beta")
-
-
-def _bisect_beta(q: Array, a: Array, b: Array) -> Array:
-    """Floats are ordered as their bits are, so 62 halvings reach the last digit at any scale."""
-    low, high = np.zeros(len(q), dtype=np.int64), np.ones(len(q)).view(np.int64)
-    for _ in range(62):
-        middle = (low + high) // 2
-        below = betainc(a, b, middle.view(float)) < q
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    return high.view(float)
 
 
 def conjugate(
@@ -49,19 +19,13 @@ def conjugate(
 ) -> tuple[Any, tuple[Array, ...]]:
     """Return the SciPy distribution and full-shaped arguments, within what SciPy can handle."""
     law, arguments = family.conjugate(mean, bounded(family, mean, strength))
-    law = _beta if law is stats.beta else law
     return law, tuple(np.broadcast_to(argument, mean.shape) for argument in arguments)
-
-
-def mean_slope(family: RegressionFamily, mean: Array) -> Array:
-    """Return the derivative of each channel's mean in its own η."""
-    return family.gradient(mean, family.variance(mean))
 
 
 def bounded(family: RegressionFamily, mean: Array, strength: Array) -> Array:
     if family.quadratic:
         return strength
-    shape = mean if family.natural_slope(mean) is None else family.information(mean)
+    shape = mean if family.is_canonical else family.information(mean)
     return np.minimum(strength, _MAX_SHAPE / np.maximum(shape.max(-1, keepdims=True), 1e-100))
 
 

@@ -8,7 +8,7 @@ from .._input.integers import distinct_rows, factorize
 from .._typing import Array
 from ..regularizer import shrinkage
 from .blocks import Design, Grouped
-from .distributions import exceeds_independent, mean_slope
+from .distributions import exceeds_independent
 from .posterior import Posterior
 
 
@@ -53,8 +53,8 @@ class LevelPosterior(Posterior):
             centre = family.interior(self.prior_mean[None])
             moved = family.interior(family.draw(centre, strength, n_samples, rng))
             # A level follows the prior mean as far as its estimate rests on it.
-            ratio = mean_slope(family, centre) / mean_slope(
-                family, family.interior(self.means[levels])
+            ratio = family.mean_slope(centre) / family.mean_slope(
+                family.interior(self.means[levels])
             )
             follow = np.minimum(shrinkage(self.size[levels], self.n0)[:, None] * ratio, 1)
             shift = follow * (family.link(moved) - family.link(centre))

@@ -33,6 +33,8 @@ class NormalPosterior(Posterior):
     precisions: tuple[Array, Array] | None = None
     #: Each key with correlated slopes: their blocks, and a root of their correlation matrix.
     correlated: Sequence[tuple[list[int], Array]] = ()
+    #: The log marginal likelihood without `Fitted.log_base`, or what computes it when needed.
+    evidence: float | Callable[[], float] = np.nan
 
     @property
     def covariances(self) -> list[Covariance]:
@@ -40,8 +42,15 @@ class NormalPosterior(Posterior):
             self.uncertainty = self.uncertainty()
         return self.uncertainty
 
+    @property
+    def log_evidence(self) -> float:
+        if callable(self.evidence):
+            self.evidence = self.evidence()
+        return self.evidence
+
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"uncertainty": self.covariances}  # lets go of the training rows
+        """Working these out lets go of the training rows."""
+        return vars(self) | {"uncertainty": self.covariances, "evidence": self.log_evidence}
 
     def mean(self, rows: Design) -> Array:
         return self._mean(rows.apply(self.coefficients))

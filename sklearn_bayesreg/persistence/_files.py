@@ -23,8 +23,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model : estimator
-        A fitted ``ConjugateBernoulli``, ``ConjugateMultinomial``, ``ConjugatePoisson``,
-        ``ConjugateGaussian``, ``ConjugateDensity``, ``ConjugateNB`` or ``ConjugateEncoder``.
+        A fitted regression estimator, such as ``ConjugateBernoulli`` or ``ConjugateGamma``, or a
+        ``ConjugateDensity``, ``ConjugateNB`` or ``ConjugateEncoder``.
     path : str or path-like
         The file's name, which is used as it is. Its folder must exist.
 

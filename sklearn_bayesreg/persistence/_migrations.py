@@ -10,8 +10,14 @@ from .._typing import Array
 from ._records import Saved
 
 _NEW_IN_2: dict[str, dict[str, Any]] = {
-    "regularizer": {"coefficient_n0": None, "terms": ()},
-    "prior": {"free_scale": False},
+    "regularizer": {"coefficient_n0": None, "terms": (), "shape": None, "balanced": False},
+    "prior": {"free_scale": False, "balanced": False},
+    "groups": {
+        "sums": Saved(
+            "row_sums",
+            dict.fromkeys(["log_base", "moment", "squared_sizes", "log_weights"], np.nan),
+        )
+    },
     "totals": {"squares": None},
     "one_key_posterior": {"importance": None, "level_priors": None},
 }
@@ -77,7 +83,7 @@ def _solution(old: Saved, layout: Saved) -> Saved:
     if posterior.name == "several_terms_posterior":
         posterior = _normal_posterior(posterior)
     fields = {"vocabularies": old["vocabularies"], "n0": old["n0"], "coefficient_n0": None}
-    fields |= {"spelled": {}, "times": {}}
+    fields |= {"spelled": {}, "times": {}, "log_base": np.nan, "effect_covariances": None}
     fields["population"] = _population(posterior, terms) if len(numeric) else None
     fields["units"] = Saved("units", {"importance": 1.0, "precision": 1.0})
     return Saved("solution", fields | {"terms": terms, "active": active, "posterior": posterior})
@@ -123,6 +129,7 @@ def _normal_posterior(old: Saved) -> Saved:
         "penalties": np.append(old["term_penalties"], 0.0),
         "precisions": None,
         "correlated": (),
+        "evidence": np.nan,
     }
     return Saved("normal_posterior", fields)
 

@@ -18,10 +18,12 @@ from .._input.dataset import Dataset
 from .._input.keys import Vocabulary
 from .._input.layout import Layout
 from .._input.levels import Levels
+from .._input.row_sums import RowSums
 from .._input.scaling import Scaling
 from .._input.stream import Stream
 from .._input.totals import Totals
 from .._input.weights import Weighting
+from .._models.amounts import ConjugateGamma, ConjugateNegativeBinomial, ConjugateTweedie
 from .._models.classifiers import ConjugateBernoulli, ConjugateMultinomial
 from .._models.model import Model
 from .._models.plan import Plan
@@ -42,10 +44,12 @@ from .._solver.units import Units
 from ..regularizer import ConjugateRegularizer
 from ..terms.base import Fitted
 from ..terms.curve import CurveBasis
+from ..terms.fixed import FixedSlope
 from ..terms.interaction import SurfaceBasis
 from ..terms.key import KeyBasis
 from ..terms.level_size import LevelSizeBasis
 from ..terms.population import Background, Cells, Population, Strata
+from ..terms.random_slope import RandomSlopeBasis
 from ..terms.slopes import SlopesBasis
 from ._records import Saved
 
@@ -100,6 +104,9 @@ RECORDS = {
     "multinomial_estimator": Record(ConjugateMultinomial, _MODEL),
     "poisson_estimator": Record(ConjugatePoisson, f"{_MODEL} exposure"),
     "gaussian_estimator": Record(ConjugateGaussian, _MODEL),
+    "gamma_estimator": Record(ConjugateGamma, f"{_MODEL} shape"),
+    "tweedie_estimator": Record(ConjugateTweedie, f"{_MODEL} exposure power"),
+    "negative_binomial_estimator": Record(ConjugateNegativeBinomial, f"{_MODEL} exposure theta"),
     "density_estimator": Record(ConjugateDensity, "family n0 prior_mean binarize weights"),
     "naive_bayes_estimator": Record(ConjugateNB, "family n0 prior_mean calibrate binarize weights"),
     "encoder_estimator": Record(
@@ -111,11 +118,14 @@ RECORDS = {
     "multinomial": Record(families.Multinomial),
     "poisson": Record(families.Poisson),
     "gaussian": Record(families.Gaussian),
+    "gamma": Record(families.Gamma, "shape"),
+    "tweedie": Record(families.Tweedie, "power dispersion"),
+    "negative_binomial": Record(families.NegativeBinomial, "theta"),
     "gaussian_mean_variance": Record(families.GaussianMeanVariance),
     "regularizer": Record(
-        ConjugateRegularizer, "n0 mean variance free_intercept coefficient_n0 terms"
+        ConjugateRegularizer, "n0 mean variance free_intercept coefficient_n0 terms shape balanced"
     ),
-    "prior": Record(Prior, "n0 mean dispersion ml repulsion free_intercept free_scale"),
+    "prior": Record(Prior, "n0 mean dispersion ml repulsion free_intercept free_scale balanced"),
     # Keys and their statistics
     "layout": Record(Layout, "terms numeric exposure"),
     "vocabulary": Record(Vocabulary, "keys=values"),
@@ -123,16 +133,18 @@ RECORDS = {
     "totals": Record(Totals, "rows size total scatter origin single_trials squares"),
     "weighting": Record(Weighting, "setting plain countable total count quantum rounded"),
     "units": Record(Units, "importance precision"),
-    "groups": Record(Dataset, "vocabularies codes totals numeric"),
+    "groups": Record(Dataset, "vocabularies codes totals numeric sums"),
+    "row_sums": Record(RowSums, "log_base moment squared_sizes log_weights"),
     "stream": Record(Stream, "parts", parts=_pooled),
-    # The state of the four estimators
+    # The state of the regression estimators
     "model": Record(
         Model,
         "family layout prior regularizer classes weighting plan stream solution=solved verbose",
     ),
     "solution": Record(
         Fitted,
-        "vocabularies terms n0 active posterior coefficient_n0 units spelled population times",
+        "vocabularies terms n0 active posterior coefficient_n0 units spelled population times "
+        "log_base effect_covariances",
     ),
     "population": Record(Population, "cells row size backgrounds expected"),
     "background": Record(Background, "constant cells row strata"),
@@ -144,11 +156,17 @@ RECORDS = {
     "curve": Record(terms.Curve, _TERM),
     "interaction": Record(terms.Interaction, _TERM),
     "level_size": Record(terms.LevelSize, _TERM),
+    "fixed": Record(terms.Fixed, _TERM),
+    "random_slope": Record(terms.RandomSlope, _TERM),
     "key_basis": Record(KeyBasis, "term columns levels totals values parents"),
     "slopes_basis": Record(SlopesBasis, "term columns scaling variances gaps learned"),
     "curve_basis": Record(CurveBasis, "term columns variance knots shapes n_coarse units"),
     "surface_basis": Record(SurfaceBasis, "term columns variance parts knots cells units"),
     "level_size_basis": Record(LevelSizeBasis, "term columns key"),
+    "fixed_slope": Record(FixedSlope, "term columns"),
+    "random_slope_basis": Record(
+        RandomSlopeBasis, "term columns key numbers mean scale bounds is_centred errors"
+    ),
     "scaling": Record(Scaling, "centre inverse_range low"),
     "one_key_posterior": Record(
         LevelPosterior,
@@ -159,7 +177,8 @@ RECORDS = {
     "normal_posterior": Record(
         NormalPosterior,
         f"{_POSTERIOR} slices coefficients credibility covariances=uncertainty unseen_variance "
-        "penalties free_intercept precisions correlated",
+        "penalties free_intercept precisions correlated evidence",
+        evidence=attrgetter("log_evidence"),
         uncertainty=attrgetter("covariances"),
     ),
     "covariance": Record(Covariance, "loadings ties own variances"),
@@ -204,6 +223,9 @@ STATES: dict[type, type] = {
     ConjugateMultinomial: Model,
     ConjugatePoisson: Model,
     ConjugateGaussian: Model,
+    ConjugateGamma: Model,
+    ConjugateTweedie: Model,
+    ConjugateNegativeBinomial: Model,
     ConjugateDensity: ColumnModel,
     ConjugateNB: ColumnModel,
     ConjugateEncoder: Encodings,

@@ -114,7 +114,7 @@ class FunnelDisplay:
             The numbers and the artists.
         """
         subject = Subject.choose(estimator, term, class_of_interest).require_key()
-        coverages = (
+        coverages: list[Any] = (
             list(coverage) if isinstance(coverage, list | tuple) and coverage else [coverage]
         )
         for own in coverages:
@@ -210,7 +210,7 @@ def _limits(family: RegressionFamily, mean: Array, strength: Array, coverage: fl
     if isinstance(family, Gamma):
         return mean * special.gammaincinv(events, tails) / events
     if family.has_trials:
-        limits = (special.bdtrik(tails, size, mean) + (0, 1)) / size
+        limits = (special.bdtrik(tails, size, mean) + np.arange(2)) / size
     else:
-        limits = (special.pdtrik(tails, events) + (0, 1)) * mean / events
+        limits = (special.pdtrik(tails, events) + np.arange(2)) * mean / events
     return np.where(np.isfinite(limits), limits, normal).clip(*family.bounds)

@@ -127,7 +127,8 @@ class ShrinkageDisplay:
             ax.axhline(self.prior_mean, **line)
         set_size_scale(ax, self.n)
         set_labels(ax, self.size_name, self.value_name)
-        legend = add_legend(ax, *ax.get_legend_handles_labels(), self._zoom(ax))
+        handles, labels = ax.get_legend_handles_labels()
+        legend = add_legend(ax, handles, labels, self._zoom(ax))
         for handle in legend.legend_handles:
             handle.set(alpha=1, markersize=5)
         self.ax_, self.figure_ = ax, ax.figure

@@ -92,6 +92,10 @@ class Fitted:
     population: Population | None = None
     #: The numeric columns that held dates ("M") or durations ("m").
     times: dict[int, str] = field(default_factory=dict)
+    #: The part of the training rows' log-likelihood that no coefficient moves.
+    log_base: float = np.nan
+    #: Each coefficient's column's covariance with its own term's effect over the training rows.
+    effect_covariances: Array | None = None
 
     def block(self, term: "Basis") -> int | None:
         """Return a term's position among the posterior's blocks."""

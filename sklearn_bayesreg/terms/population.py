@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from .._input.totals import sum_by, times
-from .._solver.distributions import mean_slope
 from .._typing import Array
 from ..families._regression import RegressionFamily, row_sums
 
@@ -44,7 +43,7 @@ class Cells:
         for at, (weight, response) in enumerate(zip(self.weight, self.response, strict=True)):
             own = self.means(family, shift, slice(at, at + 1))
             mean += weight * own
-            slope += weight * response * mean_slope(family, own)
+            slope += weight * response * family.mean_slope(own)
         return mean, slope
 
 
