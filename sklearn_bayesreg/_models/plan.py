@@ -76,7 +76,9 @@ class Plan:
             for term in [*plain, *[Slopes()] * (SLOPES in layout.term_names[len(plain) :])]
         }
         # A fixed key takes the place of the shrunk one.
-        fixed = {Key(*term.columns): term for term in self.more if isinstance(term, Fixed)}
+        fixed: dict[Term, Term] = {
+            Key(*term.columns): term for term in self.more if isinstance(term, Fixed)
+        }
         every = {fixed.get(term, term): fixed.get(term, term) for term in every}
         for term in self.more:
             every[term] = type(term).of(every.get(term, term).columns, term.form)

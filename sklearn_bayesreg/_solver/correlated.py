@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
-from scipy import sparse
 
-from .._typing import Array, Matrix
+from .._typing import Array
 from .blocks import Grouped
 from .components import Component, Measures
 from .criterion import Hyperprior
@@ -50,20 +49,6 @@ class Rotation:
         """Average a value for each axis and level into one for each term, by their variances."""
         shares = self.axes**2 * self.variances
         return (shares / shares.sum(1)[:, None] @ values.reshape(len(shares), -1)).ravel()
-
-
-def mixing_matrix(rotations: Sequence[Rotation], width: int) -> Matrix:
-    """Return what turns the solver's coefficients into the terms' own, if they differ."""
-    if not rotations:
-        return None
-    matrix = sparse.eye_array(width, format="csr")
-    for own in rotations:
-        change = sparse.kron(
-            own.axes - np.eye(len(own.axes)), sparse.eye_array(own.n_levels), "coo"
-        )
-        cells = own.members[change.row], own.members[change.col]
-        matrix = matrix + sparse.csr_array((change.data, cells), matrix.shape)
-    return matrix
 
 
 class CovarianceStrength(Component):

@@ -5,6 +5,7 @@ for each column of the core leaves a second, dense one, which gets a Cholesky fa
 to iterate, every result is exact.
 """
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,7 @@ from .blocks import Grouped
 from .covariance import Covariance
 from .hessian import Hessian, RowProduct
 from .krylov import conjugate_gradient, lanczos
+from .mixing import Mixing, mixed
 from .pivots import Pivots
 
 #: Seeded vectors of random signs: for the traces that learning needs, and for intervals.
@@ -52,13 +54,23 @@ class Factorization:
     def is_exact(self) -> bool:
         return not len(self.iterated)
 
+    def holding(self, fixed: Array) -> "Factorization":
+        """Return it with the coefficients of this mask held where they are."""
+        slots = self.partition.core_slots[fixed]
+        if slots.min(initial=0) < 0:
+            return Factorization(self.hessian, held(self.precision, fixed), self.ranks)
+        result, directions = copy.copy(self), np.linalg.qr(self._root[slots].T)[0]
+        result._root = self._root - (self._root @ directions) @ directions.T
+        vars(result).pop("_eliminated_loadings", None)
+        return result
+
     def precondition(self, gradient: Array) -> Array:
         """Multiply a vector by the inverse, taking the iterated blocks' part as diagonal."""
         result, own = np.zeros(len(gradient)), gradient[self.eliminated]
         core = gradient[self.core] - own @ self._response
         if not self.is_exact:
             core -= gradient[self.iterated] @ self._moves
-        result[self.core] = core = lapack.dpotrs(self._cholesky, core)[0] if len(core) else core
+        result[self.core] = core = self._root @ (core @ self._root)
         own = self.pivots.solve(own)
         result[self.eliminated] = own - self._response @ core
         if not self.is_exact:
@@ -166,10 +178,10 @@ class Factorization:
         slots = self.partition.core_slots[members]
         if slots.min() < 0:
             return None
-        root = self._root[slots, slots.min() :] * np.sqrt(self.precision[members, None])
+        root = self._root[slots] * np.sqrt(self.precision[members, None])
         return root @ root.T
 
-    def covariance(self, dispersion: float, mixing: Matrix = None) -> Covariance:
+    def covariance(self, dispersion: float, mixing: Mixing = ()) -> Covariance:
         """Return the inverse times the dispersion, for the coefficients times any `mixing`."""
         loadings, own, ties = self._loadings(), np.zeros(len(self.precision)), []
         if len(self.pivots.inverse) > 1 or not self._are_keys(self.partition.eliminated):
@@ -186,9 +198,8 @@ class Factorization:
                 ties.append(self._placed(stacked, np.r_[self.eliminated, self.iterated]))
         loadings *= np.sqrt(dispersion)
         tied = sparse.hstack(ties, format="csr") * np.sqrt(dispersion) if ties else None
-        if mixing is not None:
-            loadings, tied = mixing @ loadings, None if tied is None else mixing @ tied
-        return Covariance.of(loadings, tied, own * dispersion)
+        tied = None if tied is None else mixed(mixing, tied)
+        return Covariance.of(mixed(mixing, loadings), tied, own * dispersion)
 
     def _loadings(self) -> Array:
         """Return the root of the covariance that the core brings to every coefficient."""
@@ -305,6 +316,11 @@ class Factorization:
     def _key_slices(self) -> list[slice]:
         pairs = zip(self._iterated_slices, self.partition.iterated, strict=True)
         return [at for at, block in pairs if self._are_keys([block])]
+
+
+def held(precision: Array, fixed: Array) -> Array:
+    """Turn the all but flat priors of some coefficients into all but rigid ones."""
+    return (precision.T * np.where(fixed, 1e22, 1)).T
 
 
 def _signs(ranks: Array, n_probes: int) -> Array:

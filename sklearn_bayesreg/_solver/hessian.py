@@ -1,7 +1,8 @@
 """The likelihood's Hessian in one channel, `Zᵀ W Z`, in the parts that its factorisation needs."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Self, cast
@@ -161,6 +162,28 @@ class Hessian:
             if only_keys and len(iterated) <= 3
             else self._through_rows(iterated, iterated)
         )
+
+    def turned(self, turn: Array) -> "Hessian":
+        """Return it for eliminated blocks that are these mixtures of the present ones."""
+        result, links = copy.copy(self), self.eliminated_core
+        result.levels = np.tensordot(turn, turn @ self.levels, 1)
+        result.diagonal = self.diagonal.copy()
+        result.diagonal[self.partition.positions[0]] = result.levels.diagonal().T.ravel()
+        result.eliminated_core = (
+            sparse.kron(turn, sparse.eye_array(self.levels.shape[-1]), "csr") @ links
+            if sparse.issparse(links)
+            else (turn @ links.reshape(len(turn), -1)).reshape(links.shape)
+        )
+        return result
+
+    def without_rows(self) -> "Hessian":
+        """Return what an exact factorisation needs, and no reference to the training rows."""
+        result, design = copy.copy(self), self.partition.design.take(np.zeros(0, np.intp))
+        result.partition, result.weights = (
+            replace(self.partition, design=design, _cells={}),
+            np.zeros(0),
+        )
+        return result
 
     def _level_blocks(self) -> Array:
         """Return the products of the eliminated blocks, level by level."""

@@ -14,6 +14,7 @@ from .dispersion import allow_for_small_levels, chi_square
 from .effects import Effects
 from .factorization import Factorization
 from .fixed_point import Anderson
+from .mixing import Mixing
 from .newton import Newton
 from .prior import Pooled, Prior
 from .rivals import rival_ratio
@@ -70,14 +71,14 @@ class Learner:
         self._heads = np.cumsum([0, *map(len, starts)])[:-1]
         self._set_state(np.concatenate([*starts, []]))
 
+    @property
+    def mixing(self) -> Mixing:
+        return [(rotation.members, rotation.axes) for rotation in self.rotations]
+
     def shared_n0(self) -> list[Array]:
         """Return each component's n0 for each batch. Plain likelihood may have switched it off."""
         most = 1e5 * self._data if self.prior.ml else np.full(len(self._data), np.inf)
         return [c.shared_n0(own, most[c.members[0]]) for c, own in self._parts()]
-
-    def held_precision(self) -> Array:
-        """Return the priors' precision with the unpenalised coefficients held where they are."""
-        return self.newton.precision() * np.where(self.n0 == 0, _TINY**-2, 1)[:, None]
 
     def learn(self) -> bool:
         """Move to the best priors; return whether they settled."""
@@ -108,13 +109,11 @@ class Learner:
         newton = self.newton
         if not newton.ranks.any():
             newton.ranks[:] = newton.coefficients[:, -1]
-        if not (self.family.quadratic and newton.is_factorized()):
-            newton.factorize(staleness)
+        newton.factorize(staleness)
         self._factors = newton.factors
         if (self.prior.ml and self.components) or self.is_marginal:
             # Plain likelihood maximises over unpenalised terms, as lme4 does.
-            pairs = zip(newton.hessians, self.held_precision().T, strict=True)
-            self._factors = [Factorization(*pair, newton.ranks) for pair in pairs]
+            self._factors = [factor.holding(self.n0 == 0) for factor in newton.factors]
         self.credibility = np.mean([factor.credibility() for factor in self._factors], axis=0)
 
     def update_dispersion(self, profile: bool) -> None:
@@ -122,7 +121,10 @@ class Learner:
         newton, family, pooled = self.newton, self.family, self.pooled
         if not (trust := self._trust_in_dispersion()):
             return
-        squares, used = chi_square(newton.point, pooled.mean), self.credibility.sum()
+        squares, used = newton.squares, self.credibility.sum()
+        if squares is None:
+            squares = chi_square(newton.point, pooled.mean)
+            newton.squares = squares if family.quadratic else None
         if profile and family.quadratic:
             squares += 2 * float(newton.n0 @ newton.penalty_values())
             used = 0.0 if self.prior.ml else self.credibility[self.n0 == 0].sum()
@@ -180,6 +182,7 @@ class Learner:
             [np.where(np.arange(len(s)) < c.n_batches, 1, len(s) ** -0.5) for c, s in self._parts()]
         )
         n_batches = sum(component.n_batches for component in self.components)
+        largest = 1e-300
         for round_number in range(1, max_rounds + 1):
             # The coefficients need be no more exact than n0 is so far.
             nats = 1e-12 if exact else float(np.clip(gain / 100, 1e-4 * n_batches, 1.0))
@@ -192,9 +195,11 @@ class Learner:
             move = anderson.move(self._state, step, slope, weights)
             self._set_state(self._state + move)
             gain = max(move @ slope, step @ slope) / 2
-            largest = max(np.abs(step).max(), np.abs(move).max())
+            largest, last = max(np.abs(step).max(), np.abs(move).max()), largest
             is_flat = gain < 0.005 * n_batches and not self.prior.ml
-            if largest < (1e-6 if exact else 0.02) or is_flat:
+            # At this rate of convergence, `left` is the error after the move.
+            left = largest * min(largest / last, 1)
+            if is_flat or (largest < 0.02 and (left < 2e-6 or not exact)):
                 return True
         return False
 
@@ -211,7 +216,9 @@ class Learner:
         newton, pooled = self.newton, self.pooled
         if self.family.quadratic:
             newton.factorize()
-        newton.minimize(nats * newton.partition.slack * self.dispersion, 1e-10 * pooled.information)
+        if not newton.solve_from_hessian():
+            tolerance = nats * newton.partition.slack * self.dispersion
+            newton.minimize(tolerance, 1e-10 * pooled.information)
         self.measure(staleness)
         self.update_dispersion(profile=True)
         return Measures(

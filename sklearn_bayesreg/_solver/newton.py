@@ -13,6 +13,7 @@ from .blocks import Design, Grouped
 from .factorization import Factorization
 from .hessian import Hessian, Partition
 from .krylov import conjugate_gradient
+from .mixing import mixed
 from .penalties import Conjugate, Penalty
 
 MAX_STEPS = 200
@@ -77,6 +78,8 @@ class Newton:
         self.offset = family.identify(family.link(prior_mean))
         self.n0 = np.zeros(design.width)
         self.coefficients = np.zeros((design.width, len(prior_mean)))
+        #: The Gaussian's sum of squared residuals, if it is known at these coefficients.
+        self.squares: float | None = None
         #: A linear term of the objective.
         self.tilt: Array | float = 0.0
         self._move(self.coefficients, np.broadcast_to(self.offset, totals.total.shape))
@@ -87,12 +90,17 @@ class Newton:
         self.partition = Partition.choose(design, self.order, self.flops)
         self.hessians: list[Hessian] = []
         self.factors: list[Factorization] = []
+        self._factorized: tuple[Array | None, int] = None, 0
         self.ranks = np.zeros(design.width)
         #: How far η moved in the last step, and since the Hessian was formed.
         self.steps, self._stride, self._moved = 0, 0.0, np.inf
         if start is not None:
             self.prior_mean, self.steps = start[1], 1
-            self._move(start[0], design.apply(start[0]) + self.offset)
+            self._move(start[0])
+
+    @cached_property
+    def point(self) -> Point:
+        return Point(self.family, self.totals, self.design.apply(self.coefficients) + self.offset)
 
     def precision(self) -> Array:
         """Return the diagonal of the prior's Hessian."""
@@ -119,6 +127,8 @@ class Newton:
             self._moved = 0.0
 
     def factorize(self, staleness: float = 0.0) -> None:
+        if self.family.quadratic and self.is_factorized():
+            return
         self.renew_hessians(staleness)
         earlier: Sequence[Factorization | None] = self.factors or [None] * len(self.hessians)
         self.factors = [
@@ -131,14 +141,27 @@ class Newton:
 
     def rotate(self, blocks: list[int], values: Array, turn: Array) -> None:
         """Give grouped blocks new values, and turn their coefficients so that η stays."""
+        mixing = [(self.design.positions(blocks), turn)]
+        if "_data_gradient" in vars(self):
+            self._data_gradient = mixed(mixing, self._data_gradient)
         for at, own in zip(blocks, values, strict=True):
             key = cast(Grouped, self.design.blocks[at])
             self.design.blocks[at] = Grouped(key.codes, key.width, own)
-        members, coefficients = self.design.positions(blocks), self.coefficients.copy()
-        turned = turn @ coefficients[members].reshape(len(blocks), -1)
-        coefficients[members] = turned.reshape(len(members), -1)
-        self.hessians = []
-        self._move(coefficients, self.point.eta)
+        can_turn = blocks == self.partition.eliminated and not self.partition.iterated
+        self.hessians = [hessian.turned(turn) for hessian in self.hessians] if can_turn else []
+        self.coefficients = mixed(mixing, self.coefficients)
+        self._set_penalties()
+
+    def solve_from_hessian(self) -> bool:
+        """The Gaussian's mode follows from an earlier one with no pass over the rows, if exact."""
+        if self.squares is None or not self.factors[0].is_exact:
+            return False
+        before, squares = self._data_gradient, self.squares
+        step = self._precondition(-before - self.prior_gradient())
+        self._move(self.coefficients + step)
+        self._data_gradient = -self.prior_gradient()
+        self.squares = squares + float(np.vdot(before + self._data_gradient, step))
+        return True
 
     def channel_weights(self) -> list[Array]:
         if not self.steps and is_constant(self.totals.size):  # constant weights spare a copy of X
@@ -243,9 +266,12 @@ class Newton:
         self.prior_mean = family.interior(family.inverse_link(eta))
         self._set_penalties()
 
-    def _move(self, coefficients: Array, eta: Array) -> None:
-        self.coefficients, self.point = coefficients, Point(self.family, self.totals, eta)
-        vars(self).pop("_data_gradient", None)
+    def _move(self, coefficients: Array, eta: Array | None = None) -> None:
+        self.coefficients, self.squares = coefficients, None
+        for stale in "point", "_data_gradient":
+            vars(self).pop(stale, None)
+        if eta is not None:
+            self.point = Point(self.family, self.totals, eta)
         self._set_penalties()
 
     def _set_penalties(self) -> None:

@@ -32,7 +32,7 @@ def determinant_slope(
     own = credibility[:, None] / (np.array([h.diagonal for h in newton.hessians]).T + 1e-300)
     for key in keys:
         variance += design.blocks[key].row_squares(own[design.slices[key]])
-    variance = np.maximum(variance, 0) * (_free_share(newton) * dispersion)
+    variance = np.maximum(variance, 0) * (free_share(newton) * dispersion)
     if averaged:  # over η's posterior the weights flatten out, by MacKay's formula
         variance /= 1 + np.pi / 8 * variance
     return point.apply_information(variance * newton.family.variance_slope(point.mean))
@@ -41,8 +41,8 @@ def determinant_slope(
 def mean_shift(newton: Newton, factors: list[Factorization], slope: Array) -> Array:
     """Return twice the way from the coefficients' mode to their mean."""
     pairs = zip(factors, newton.design.transpose(slope).T, strict=True)
-    return _free_share(newton) * np.column_stack([f.precondition(-own) for f, own in pairs])
+    return free_share(newton) * np.column_stack([f.precondition(-own) for f, own in pairs])
 
 
-def _free_share(newton: Newton) -> float:
+def free_share(newton: Newton) -> float:
     return newton.family.free_parameters(newton.totals.channels) / newton.totals.channels
