@@ -114,33 +114,35 @@ class Draft:
     def finish(self) -> Fitted:
         solver, active, bases = self.solver, self.active, dict(self.bases)
         own: dict[Any, Any] = {}
+        covariances: dict[int, Array] = {}
+        order = list(bases)
         if isinstance(solver, LevelPosterior):
             active = [basis for basis in active if isinstance(basis, KeyBasis)]
             posterior: Any = solver
-            learned = {active[0].term if active else next(iter(bases)): solver.n0}
+            learned = {active[0].term if active else order[0]: solver.n0}
         else:
             fit = solver.finish()
-            posterior, learned = (
-                fit.posterior,
-                dict(zip((b.term for b in active), fit.n0, strict=False)),
-            )
+            posterior = fit.posterior
+            learned = {basis.term: n0 for basis, n0 in zip(active, fit.n0, strict=False)}
             for block, (basis, n0) in enumerate(zip(active, fit.coefficient_n0, strict=False)):
-                term, is_learned = basis.term, self.n0[basis.term] is None
+                term, coefficients = basis.term, posterior.effects(block)
+                if isinstance(basis, SlopesBasis):
+                    shrunk = coefficients * (n0 > 0)[:, None] if n0.any() else coefficients
+                    covariances[order.index(term)] = self._covariances(basis, shrunk)
                 if isinstance(basis, SlopesBasis) and self._effects[term].penalty is Normal:
                     own |= dict(zip(basis.names(self.training.labels), n0.tolist(), strict=True))
                     own |= {None: fit.n0[-1]} if 0 < fit.n0[-1] < np.inf else {}
-                    bases[term] = replace(basis, learned=is_learned)
+                    bases[term] = replace(basis, learned=self.n0[term] is None)
                 elif isinstance(basis, SmoothBasis):
                     own[term] = tuple(n0.tolist())
-                    bases[term] = replace(
-                        basis, variance=self._variance(basis, posterior.effects(block))
-                    )
+                    covariances[order.index(term)] = found = self._covariances(basis, coefficients)
+                    bases[term] = replace(basis, variance=np.abs((found * coefficients).sum(0)))
             for key, shared in self._shared.items():
                 n0, slopes = shared.fitted()
                 bases |= {slope.term: slope for slope in slopes}
                 learned |= dict(zip([key, *(own.term for own in slopes)], n0.tolist(), strict=True))
         # A term with nothing to learn from reports a weak n0.
-        weak, order = weak_n0(self.family, posterior.prior_mean), list(bases)
+        weak = weak_n0(self.family, posterior.prior_mean)
         strengths = [
             learned.get(term, weak) if given is None else given for term, given in self.n0.items()
         ]
@@ -159,6 +161,7 @@ class Draft:
             posterior,
             own or None,
             spelled=spelled,
+            effect_covariances=covariances,
         )
 
     def _remember(self) -> None:
@@ -169,13 +172,21 @@ class Draft:
             self.starts |= dict(zip(names, solver.starts(), strict=True))
             self._prior_mean = solver.newton.prior_mean
 
+    def _centred_effects(self, basis: Basis, coefficients: Array) -> tuple[Array, Array]:
+        """Return each row's share of the data, and its effect less their average."""
+        size = self.training.dataset.totals.size
+        shares, effects = size / size.sum(), self._effects[basis.term].block.apply(coefficients)
+        effects -= shares @ effects
+        return shares, effects
+
     def _variance(self, basis: Basis, coefficients: Array) -> Array:
-        size, effects = (
-            self.training.dataset.totals.size,
-            self._effects[basis.term].block.apply(coefficients),
-        )
-        effects -= np.einsum("i,ik->k", size, effects) / size.sum()
-        return np.einsum("i,ik,ik->k", size, effects, effects) / size.sum()
+        shares, effects = self._centred_effects(basis, coefficients)
+        return shares @ np.square(effects, out=effects)
+
+    def _covariances(self, basis: Basis, coefficients: Array) -> Array:
+        """Return each of a term's columns' covariance with its effect."""
+        shares, effects = self._centred_effects(basis, coefficients)
+        return self._effects[basis.term].block.transpose(effects * shares[:, None])
 
     def _correlate(self, slope: RandomSlopeBasis) -> None:
         """A covariance is learned whole, or given whole by a fitted model's terms and n0."""

@@ -66,7 +66,7 @@ def conclude(
     if family.quadratic and fixed:
         unseen_variance[fixed] = max(pooled.variance - dispersion, 0) / len(fixed)
 
-    coefficients = family.identify(newton.coefficients) * np.isfinite(n0)[:, None]
+    coefficients = family.identify(_coefficients(learner)) * np.isfinite(n0)[:, None]
     coefficients = mixed(learner.mixing, coefficients)
     coefficients[-1] += newton.offset + newton.totals.origin
     given_mean, values = learner.prior.mean, newton.penalty_values()
@@ -92,6 +92,17 @@ def conclude(
         correlated=correlated,
     )
     return Fit(posterior, typical, [n0[at] for at in slices])
+
+
+def _coefficients(learner: Learner) -> Array:
+    """Return the mode, with what a link that is not canonical loses restored."""
+    newton = learner.newton
+    if newton.family.is_canonical or learner.n0[-1] != 0:
+        return newton.coefficients
+    newton.factorize()
+    coefficients, shift = newton.centred()
+    coefficients[-1] += shift
+    return newton.balanced(coefficients) if learner.prior.balanced else coefficients
 
 
 def _allow_for_heavy_tails(learner: Learner, precision: Array) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from .._input.totals import Totals, is_constant, times
 from .._typing import Array
 from ..families._regression import RegressionFamily
+from .balance import balancing_step, centred
 from .blocks import Design, Grouped
 from .factorization import Factorization
 from .hessian import Hessian, Partition
@@ -52,7 +53,14 @@ class Point:
         """Return how the gradient follows a small change in η, which may be overwritten."""
         if self.family.vector:
             return times(self.totals.size, self.family.apply_information(self.mean, change))
-        return np.multiply(change, self.weights, out=change)
+        return np.multiply(change, self._curvatures, out=change)
+
+    @cached_property
+    def _curvatures(self) -> Array:
+        """An outlier curves the loss more than `weights` expect, and steps by those overshoot."""
+        if self.family.is_canonical:
+            return self.weights
+        return times(self.totals.size, self.family.curvature(self.mean, self.totals.means()))
 
 
 class Newton:
@@ -120,6 +128,27 @@ class Newton:
         data = np.column_stack([hessian.diagonal[at] for hessian in self.hessians])
         return self.family.interior(penalty.mean), data, self.n0[at, None] * penalty.curvature()
 
+    def centred(self) -> tuple[Array, float]:
+        """Return the coefficients with keys centred on their levels' means, and η's own shift."""
+        coefficients, shift = self.coefficients.copy(), 0.0
+        for key, at in enumerate(self.design.slices):
+            if self.shapes[key] is Conjugate and isinstance(self.design.blocks[key], Grouped):
+                coefficients[at], own = centred(coefficients[at], *self.levels(key)[1:])
+                shift += own
+        return coefficients, shift
+
+    def balanced(self, coefficients: Array) -> Array:
+        """Return the nearest coefficients whose predictions add up to the observed total."""
+        mean = self.family.inverse_link(self.design.apply(coefficients) + self.offset)
+        expected = times(self.totals.size, mean)
+        pull = self.design.transpose(expected / expected.sum())
+        step = self._precondition(pull)
+        if not self.factors[0].is_exact:
+            accuracy = 1e-12 * float(np.vdot(step, pull))
+            step = conjugate_gradient(self._apply_hessian, self._precondition, pull, accuracy)[0]
+        length = balancing_step(expected, self.design.apply(step), self.totals.total.sum())
+        return coefficients + length * step
+
     def renew_hessians(self, staleness: float) -> None:
         """The weights are kept if no η has moved by more than `staleness`."""
         if self._moved > staleness or not self.hessians:
@@ -185,7 +214,8 @@ class Newton:
             if is_close and self._stride < 0.25 and (n_steps or not energy > 0):
                 return True
             first, products = first or energy, 0
-            if self.family.vector or not (self.factors[0].is_exact and self.is_factorized()):
+            is_hessian = self.family.is_canonical and not self.family.vector
+            if not (is_hessian and self.factors[0].is_exact and self.is_factorized()):
                 # Solve loosely while far away: the next point will pose a different system.
                 forcing = 0.0 if self.family.quadratic else min(0.03, np.sqrt(energy / first))
                 accuracy = max(forcing * energy, min(tolerance, energy) / 4)
@@ -256,6 +286,8 @@ class Newton:
             eta += self.offset
             size = self.totals.size
             mean = np.einsum("i,ik->k", size, self.family.inverse_link(eta)) / size.sum()
+        if not self.family.is_canonical:
+            mean = mean * np.exp(self.centred()[1])
         # A key's effects recentre when its prior's skew changes, and the intercept answers. With
         # that gain this is Newton's step; the plain one overshoots where n0 is under one trial.
         family, information = self.family, self.family.information(self.prior_mean).sum()

@@ -48,7 +48,10 @@ class Conjugate(Penalty):
         return self.family.information(self.family.interior(self.mean))
 
     def apply_hessian(self, direction: Array) -> Array:
-        return self.family.apply_information(self.family.interior(self.mean), direction)
+        mean = self.family.interior(self.mean)
+        if self.family.is_canonical:
+            return self.family.apply_information(mean, direction)
+        return self.family.curvature(mean, self.prior_mean) * direction
 
 
 class Mirrored(Penalty):

@@ -14,7 +14,7 @@ from .newton import Newton
 
 def is_skewed(newton: Newton) -> bool:
     """The formulas here are for canonical links."""
-    return not newton.family.quadratic and newton.family.natural_slope(newton.prior_mean) is None
+    return not newton.family.quadratic and newton.family.is_canonical
 
 
 def determinant_slope(

@@ -143,13 +143,17 @@ class RandomSlopeBasis(Basis):
         """The block's value where the column is 0."""
         return -self.mean * self.scale * self.is_centred
 
+    @property
+    def mean_square(self) -> float:
+        """Of the block's values."""
+        return 1 + (self.origin + self.mean * self.scale) ** 2
+
     def block(self, features: Features) -> Grouped:
         return Grouped(self.key.block(features).codes, self.width, self._values(features))
 
     def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
         levels = training.memo["level", self.key.name]
-        unit = 1 + (self.origin + self.mean * self.scale) ** 2
-        batch = Batch(np.arange(self.width), self.key.totals.size.mean(), unit)
+        batch = Batch(np.arange(self.width), self.key.totals.size.mean(), self.mean_square)
         return Effects(
             Grouped(levels, self.width, self._values(training.features)), Normal, n0, [batch]
         )
