@@ -63,7 +63,7 @@ class CriteriaMixin(ReportingMixin):
 
     @property
     def aic_(self) -> float:
-        """Akaike's criterion, counting unshrunk coefficients, variances, correlations and shapes."""
+        """Akaike's criterion, counting unshrunk coefficients and the priors' learned values."""
         model = self._fitted()
         fitted, prior = model.solution, model.prior
         asked = [*prior.n0, *[model.plan.found_n0] * (len(fitted.n0) - len(prior.n0))]

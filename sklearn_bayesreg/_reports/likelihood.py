@@ -46,7 +46,7 @@ def count_parameters(fitted: Fitted, learned: Sequence[bool]) -> int:
     fixed_keys = [basis for basis, n0, _ in terms if isinstance(basis, KeyBasis) and n0 == 0]
     for basis, n0, is_learned in terms:
         if isinstance(basis, FixedSlope):
-            slopes, strength, _ = next(own for own in terms if isinstance(own[0], SlopesBasis))
+            slopes, strength = next((b, n) for b, n, _ in terms if isinstance(b, SlopesBasis))
             n_fixed += bool(strength and slopes.variances[slopes.columns.index(basis.columns[0])])
         elif not basis.varies:
             continue
@@ -61,6 +61,8 @@ def count_parameters(fitted: Fitted, learned: Sequence[bool]) -> int:
             n_fixed += (basis.width - 1) * (not is_implied)
         else:
             n_fixed += (
-                np.count_nonzero(basis.variances) if isinstance(basis, SlopesBasis) else basis.width
+                int(np.count_nonzero(basis.variances))
+                if isinstance(basis, SlopesBasis)
+                else basis.width
             )
     return int(n_fixed * posterior.family.free_parameters(len(posterior.prior_mean)) + n_variances)

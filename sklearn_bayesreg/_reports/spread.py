@@ -143,7 +143,8 @@ class _Spreads:
 
     def _over_rows(self, basis: Basis) -> Spread:
         """The fitted effect's standard deviation, with the delta method's bounds."""
-        fitted, kept = as_normal(self.fitted), slice(None)
+        fitted = as_normal(self.fitted)
+        kept: Array | slice = slice(None)
         posterior = cast(NormalPosterior, fitted.posterior)
         if isinstance(basis, FixedSlope):
             slopes = next(term for term in fitted.terms if isinstance(term, SlopesBasis))
@@ -165,13 +166,11 @@ class _Spreads:
             elif self.n0[basis.term] > 0:
                 fixed = [own.columns[0] for own in fitted.terms if isinstance(own, FixedSlope)]
                 kept = np.delete(np.arange(basis.width), [*map(basis.columns.index, fixed)])
-        rows = np.zeros(posterior.coefficients.shape)
+        rows: Array = np.zeros(posterior.coefficients.shape)
         rows[slots[kept]] = cast(Array, covariances)[kept]
         variance = abs(np.vdot(rows, posterior.coefficients)) / rows.shape[1]
         pairs = zip(posterior.covariances, rows.T, strict=True)
-        error = np.sqrt(
-            sum(max(row @ own.apply(row), 0) for own, row in pairs) / (variance + 1e-300)
-        )
+        error = np.sqrt(abs(sum(row @ own.apply(row) for own, row in pairs)) / (variance + 1e-300))
         sd = np.sqrt(variance) + np.r_[0, stats.norm.ppf(self.tails)] * error / rows.shape[1]
         df = posterior.credibility[slots[kept]].sum() - isinstance(basis, KeyBasis)
         return Spread(np.maximum(sd, 0), self.free * df, variance)
