@@ -98,6 +98,8 @@ class CovarianceStrength(Component):
         information = self.hyperprior.trust * information + np.diag(own * (1 + (rows != columns)))
         slope = np.einsum("pab,ab->p", self._changes, slope)
         change = _inverse(information) @ slope
+        if slope @ change < 1e-3 and not fit.newton.family.quadratic:
+            change[:] = 0  # fits are too rough to place a variance that hardly matters
         factor = np.zeros(root.shape)
         factor[rows, columns] = change
         np.fill_diagonal(
