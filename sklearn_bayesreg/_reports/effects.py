@@ -37,11 +37,13 @@ class Axis:
     size: Array | None = None
     #: For numbers, training values at even steps of rank, if the model has them.
     rug: Array | None = None
+    #: Which numbers lie outside any long, thin tail.
+    bulk: Array | None = None
 
     def take(self, at: Array) -> "Axis":
         settings = {column: own[at] for column, own in self.settings.items()}
-        size = None if self.size is None else self.size[at]
-        return replace(self, values=self.values[at], settings=settings, size=size)
+        size, bulk = (None if own is None else own[at] for own in (self.size, self.bulk))
+        return replace(self, values=self.values[at], settings=settings, size=size, bulk=bulk)
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,14 @@ class Effect:
     #: Both have a dimension for each axis, and then the channels.
     estimate: Array
     std: Array
+
+    def without_tails(self) -> "Effect":
+        """A few far values would squeeze the rest of a curve into a corner."""
+        kept = [
+            np.r_[: len(a.values)] if a.bulk is None else np.flatnonzero(a.bulk) for a in self.axes
+        ]
+        axes = [axis.take(own) for axis, own in zip(self.axes, kept, strict=True)]
+        return Effect(axes, self.estimate[np.ix_(*kept)], self.std[np.ix_(*kept)])
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,7 @@ class Panel:
 def panels(fitted: Fitted) -> list[Panel]:
     """Split a whole model into panels, the most important first."""
     groups: dict[Any, tuple[list[Basis], tuple[int, ...], float]] = {}
-    many = {t.columns[0] for t in fitted.terms if isinstance(t, KeyBasis) and _is_long(t)}
+    many = {t.columns[0] for t in fitted.terms if isinstance(t, KeyBasis) and _is_long(fitted, t)}
     for term in (fitted.terms[at] for at in fitted.active):
         explained, columns = term.explained(fitted), tuple(term.columns)
         found = [(columns, explained.sum())]
@@ -142,8 +152,9 @@ def _axes(fitted: Fitted, panel: Panel, labels: Array) -> list[Axis]:
     )
 
 
-def _is_long(key: KeyBasis) -> bool:
-    return len(key.columns) == 1 and key.width > MAX_NAMED
+def _is_long(fitted: Fitted, key: KeyBasis) -> bool:
+    """Return whether it has too many levels to name, and they do not lie along a time axis."""
+    return len(key.columns) == 1 and key.width > MAX_NAMED and key.columns[0] not in fitted.times
 
 
 def _is_table(key: KeyBasis) -> bool:
@@ -162,10 +173,11 @@ def _levels(fitted: Fitted, key: KeyBasis, labels: Array) -> Axis:
     settings = {at: own[order] for at, own in key.level_values().items()}
     size, at = key.totals.size[order], key.columns[0]
     axis = Axis(_label(labels, key.columns), names["key"], settings, "levels", size)
-    if len(key.columns) > 1 or _is_long(key) or not (key.values or at in fitted.spelled):
+    if len(key.columns) > 1 or _is_long(fitted, key) or not (key.values or at in fitted.spelled):
         return axis
     numbers = features_of(fitted, settings).number(at)
-    return replace(axis.take(np.argsort(numbers, kind="stable")), kind="ordered levels")
+    kind = "numbers" if key.width > MAX_NAMED else "ordered levels"
+    return replace(axis.take(np.argsort(numbers, kind="stable")), kind=kind)
 
 
 def _column_levels(fitted: Fitted, key: KeyBasis, at: int, labels: Array) -> Axis:
@@ -204,7 +216,14 @@ def _numbers(fitted: Fitted, at: int, labels: Array) -> Axis:
         knots = np.unique(numbers_of_keys(fitted.vocabularies[at].values, fitted.spelled[at]))
     points = ends if knots is None else knots[~np.isnan(knots)]
     steps = np.linspace(0, len(points) - 1, max(3 * len(points) - 2, 41))
-    grid = np.union1d(np.interp(steps, np.arange(len(points)), points), points)
+    low, high = points[[0, -1]]
+    if len(points) > MAX_NAMED:  # each end knot then stands for a small share of the rows
+        margin = (points[-2] - points[1]) / 3
+        low, high = max(low, points[1] - margin), min(high, points[-2] + margin)
+    grid = np.union1d(np.interp(steps, np.arange(len(points)), points), [*points, low, high])
     grid = np.r_[grid, [np.nan] * bool(has_gaps)]
-    rug = None if knots is None else fitted.shown(at, knots)
-    return Axis(_label(labels, [at]), fitted.shown(at, grid), {at: grid}, "numbers", rug=rug)
+    rug = None if knots is None else fitted.shown(at, points[(low <= points) & (points <= high)])
+    bulk = ~((grid < low) | (grid > high))
+    return Axis(
+        _label(labels, [at]), fitted.shown(at, grid), {at: grid}, "numbers", None, rug, bulk
+    )

@@ -29,11 +29,11 @@ from ._subject import choose_channel, fitted_model
 class EffectDisplay:
     """Effects on the link scale with their bands: one term's, or a whole model's in a grid.
 
-    A number gets a line, with a point beside it for missing values, and with a curve a rug of its
-    quantiles. A key gets a point for each level, measured from an average one; over 30 levels are
-    shown by rank. Two numbers, or two short keys, get a map, dotted where the band leaves out
-    zero. A number and a key get a line for each of the 100 largest levels. Panels of lines and
-    points share one scale.
+    A number gets a line, with a point beside it for missing values. With a curve it also gets a rug
+    of its quantiles, and a long, thin tail is cut short. A key gets a point for each level,
+    measured from an average one; over 30 levels are shown by rank. Two numbers, or two short keys,
+    get a map, dotted where the band leaves out zero. A number and a key get a line for each of the
+    100 largest levels. Panels of lines and points share one scale.
 
     Parameters
     ----------
@@ -142,7 +142,7 @@ class EffectDisplay:
         """
         axes = get_grid(ax, len(self.effects), check_count(n_cols, "n_cols", 1))
         width = ndtri((1 + self.coverage) / 2)
-        pairs = list(zip(axes, self.effects, strict=True))
+        pairs = list(zip(axes, map(Effect.without_tails, self.effects), strict=True))
         scaled = [pair for pair in pairs if draw_panel(*pair, width, self.value_name)]
         if len(scaled) > 1:
             # One wide band must not flatten every panel.

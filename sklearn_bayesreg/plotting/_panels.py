@@ -70,6 +70,8 @@ def _place(ax: Any, axis: Axis, side: str = "x", with_rug: bool = True) -> Array
     if axis.values.dtype.kind == "M":
         scale.update_units(axis.values)
         format_dates(scale)
+    else:
+        ax.locator_params(axis=side, nbins=5, steps=[1, 2, 5, 10])
     if with_rug and axis.rug is not None:
         rug = _numbers(axis.rug)
         ax.vlines(rug, 0, 0.03, transform=ax.get_xaxis_transform(), color="0.3", linewidth=0.7)
@@ -92,14 +94,20 @@ def _curve(ax: Any, x: Array, estimate: Array, margin: Array, colour: str, at: i
     line = _line(ax, x[present], estimate[present], margin[present], colour)
     if not present.all():
         span = (x[-2] - x[0]) or np.ones((), (x[0] - x[0]).dtype)
-        place = x[-2:-1] + span * (0.12 + 0.02 * at)
+        place = x[-2:-1] + span * (0.14 + 0.02 * at)
         _points(ax, place, estimate[-1:], margin[-1:], colour)
         if not at:
+            ax.set_xticks([own for own in ax.get_xticks() if _is_within(ax, own, x[0], x[-2])])
             ax.axvline(x[-2] + span * 0.03, linestyle=":", **_ZERO)
-            ax.plot([x[-2] + span * 0.2], [0], alpha=0)  # room for the label
-            where = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "bottom"}
-            ax.text(place[0], 1.01, "missing", fontsize="small", **where)
+            ax.set_xlim(x[0] - span * 0.05, x[-2] + span * 0.25)
+            where = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
+            ax.text(place[0], -0.03, "missing", fontsize="small", **where)
     return line
+
+
+def _is_within(ax: Any, tick: float, low: Any, high: Any) -> bool:
+    low, high = ax.convert_xunits(low), ax.convert_xunits(high)
+    return bool(low - (high - low) / 20 <= tick <= high)
 
 
 def _ranks(ax: Any, estimate: Array, margin: Array) -> None:
@@ -128,7 +136,8 @@ def _lines(ax: Any, along: Axis, by: Axis, estimate: Array, margin: Array) -> No
             handles.append(_points(ax, x + 0.05 * (slot - (len(picked) - 1) / 2), *own))
             handles[-1].set_linestyle("-")
     names = [as_text(by.values[at], 14) for at in picked]
-    add_legend(ax, handles, names, _name(by) + ", the largest" * (len(picked) < n_levels), 3)
+    title = _name(by) + ", the largest" * (len(picked) < n_levels)
+    add_legend(ax, handles, names, title, max(48 // (max(map(len, names)) + 7), 1))
 
 
 def _map(ax: Any, x: Axis, y: Axis, estimate: Array, margin: Array, value_name: str) -> None:

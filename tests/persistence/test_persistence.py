@@ -324,7 +324,7 @@ def test_set_output_survives(output, everywhere, reloaded):
 
 @pytest.mark.parametrize("estimator", STATES)
 def test_every_metadata_request_survives(estimator, reloaded):
-    model = estimator().fit([[0.0], [1.0], [2.0], [4.0]], Y_SMALL)
+    model = estimator().fit([[0.0], [1.0], [2.0], [4.0]], np.add(Y_SMALL, 1))
     methods = [name[4:-8] for name in dir(model) if name.endswith("_request") and name[0] == "s"]
     assert "fit" in methods
     with config_context(enable_metadata_routing=True):
@@ -352,6 +352,7 @@ def test_the_schema_lists_every_field(name):
     record = RECORDS[name]
     if dataclasses.is_dataclass(record.cls):
         actual = {field.name for field in dataclasses.fields(record.cls)}
+        actual -= {"observed"} if name == "groups" else set()  # the rows, which only `fit` reads
     else:
         actual = set(inspect.signature(record.cls).parameters)
     assert set(record.attributes.values()) == actual, (
