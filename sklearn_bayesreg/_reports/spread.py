@@ -92,7 +92,8 @@ class _Spreads:
 
         The levels' squared effects are in part noise: all but their `reliability`.
         """
-        size = (basis if isinstance(basis, KeyBasis) else basis.key).totals.size
+        levels = (basis if isinstance(basis, KeyBasis) else basis.key).totals
+        size = levels.size
         block, n0 = self.fitted.block(basis), self.n0[basis.term]
         finite = min(n0, 1e6 * size.mean())
         credibility = np.zeros(1) if block is None else 1 - self.posterior.prior_weights(block)
@@ -111,6 +112,8 @@ class _Spreads:
             error, pull = errors[int(basis is slopes[0])]
             reliability = min(np.sqrt(2 / (degrees * error)), 1)
             excess = reliability * pull
+        if not self.posterior.family.has_trials:  # the noise is an estimate too
+            degrees = 1 / (1 / degrees + (1 - reliability) ** 2 / max(levels.rows.sum() - df, 1))
         ratios = max(1 + excess, 0) * degrees / stats.chi2.isf(self.tails, degrees)
         ratios = np.maximum(1 + (ratios - 1) / reliability, 0)
         ratios = np.array([1, min(ratios[0], 1), max(ratios[1], 1)])

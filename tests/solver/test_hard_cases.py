@@ -20,7 +20,7 @@ from simulation import (
     slopes,
 )
 
-from sklearn_bayesreg._solver import several_terms
+from sklearn_bayesreg._solver import conclusion, several_terms
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
 pytestmark = pytest.mark.filterwarnings("error")
@@ -180,7 +180,7 @@ def test_probes_agree_with_the_exact_factorisation(family, shape, monkeypatch):
     sample, fits = simulate(family, n_numeric=2, n0=3, **shape), []
     for flops in 1e12, 1e4:
         monkeypatch.setattr(several_terms, "_EACH_ROUND", flops)
-        monkeypatch.setattr(several_terms, "_ONCE", flops)
+        monkeypatch.setattr(conclusion, "_ONCE", flops)
         model = estimator(family).fit(sample.X, sample.y)
         fits.append((predict(model, sample.X), np.diff(bounds_of(model, sample.X))[..., 0]))
     (exact, width), (probed, probed_width) = fits
