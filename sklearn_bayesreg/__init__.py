@@ -9,7 +9,14 @@ from ._models.regressors import ConjugateGaussian, ConjugatePoisson
 from ._naive_bayes.density import ConjugateDensity
 from ._naive_bayes.estimator import ConjugateNB
 from .persistence import load, save
-from .plotting import PriorDisplay, RankingDisplay, ShrinkageDisplay, TheoremDisplay
+from .plotting import (
+    EffectDisplay,
+    FunnelDisplay,
+    PriorDisplay,
+    RankingDisplay,
+    ShrinkageDisplay,
+    TheoremDisplay,
+)
 from .regularizer import ConjugateRegularizer
 from .tuning import TuneRegSearchCV, learn_linear_regularizer
 
@@ -27,6 +34,8 @@ __all__ = [
     "ConjugatePoisson",
     "ConjugateRegularizer",
     "ConjugateTweedie",
+    "EffectDisplay",
+    "FunnelDisplay",
     "PriorDisplay",
     "RankingDisplay",
     "ShrinkageDisplay",

@@ -1,4 +1,4 @@
-"""Docstring sections that the four estimators share."""
+"""Docstring sections that the estimators share."""
 
 from typing import TypeVar
 
@@ -17,7 +17,8 @@ n0 : float, dict, "auto" or "ml", default="auto"
         dates, and may have missing values.
     terms : list of terms, default=()
         Terms to add to the columns' own keys and slopes: :class:`~sklearn_bayesreg.terms.Key`,
-        :class:`~sklearn_bayesreg.terms.Curve` and :class:`~sklearn_bayesreg.terms.Interaction`.
+        :class:`~sklearn_bayesreg.terms.Curve`, :class:`~sklearn_bayesreg.terms.Interaction`,
+        :class:`~sklearn_bayesreg.terms.Fixed` and :class:`~sklearn_bayesreg.terms.RandomSlope`.
     search : bool or "auto", default="auto"
         Whether to add the curves, interactions and keys that the data support. ``"auto"`` does if
         ``n0`` is ``"auto"`` and ``fit`` is given no n0. Sparse input is never searched.
@@ -47,6 +48,11 @@ n0_ : float or dict
         otherwise see ``summary("slopes")``. For a column with a curve, the average slope.
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each column's share of the variance of η.
+    log_likelihood_ : float
+        The marginal log-likelihood of the training rows, with all constants. It is exact for one
+        key and for the Gaussian, and otherwise Laplace's. Counts are taken at dispersion 1.
+    aic_ : float
+        Akaike's criterion, from ``log_likelihood_`` and the number of learned parameters.
     weights_ : str
         How ``sample_weight`` was read.
     n_features_in_ : int

@@ -49,6 +49,7 @@ def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose:
             add_supported_terms(draft, plan.found_n0 and plan.found_n0 / units.size)
         settle_shape(draft, likelihood, _CLOSE if None in prior.n0 and not prior.ml else _EXACT)
         fitted = with_population(draft.finish(), training)
+        fitted = replace(fitted, log_base=likelihood.log_base(draft.family))
     asked = [*state.prior.n0, *[plan.found_n0] * (len(fitted.n0) - len(prior.n0))]
     n0 = [
         found * units.size if own is None or not found else own

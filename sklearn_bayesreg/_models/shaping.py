@@ -21,7 +21,13 @@ def settle_shape(draft: Draft, likelihood: ShapeLikelihood, tolerance: float) ->
             newton.minimize(1e-12, 1e-10 * draft.solver.learner.pooled.information)
             mean = newton.point.mean
         mean = draft.family.interior(mean[:, 0])
-        family = likelihood.best(draft.family, mean, _leverage(draft, mean, prior_weights))
+        variance = _link_variance(draft, mean, prior_weights)
+        if not isinstance(draft.solver, Problem):
+            # Laplace's approximation is at the mode in η, which lies below Theorem 2's mean.
+            skew = draft.family.gradient(mean, draft.family.variance_slope(mean)) - 1
+            mean, variance = mean / (1 + skew * variance), variance / (1 + skew * variance)
+        leverage = likelihood.totals.size * draft.family.information(mean) * variance
+        family = likelihood.best(draft.family, mean, leverage)
         if likelihood.distance(family, draft.family) < tolerance:
             return
         draft.report(f"took {family!r}")
@@ -29,19 +35,19 @@ def settle_shape(draft: Draft, likelihood: ShapeLikelihood, tolerance: float) ->
         draft.add([], [])
 
 
-def _leverage(draft: Draft, mean: Array, prior_weights: dict[Basis, Array]) -> Array:
-    """Share each shrunk coefficient's df among the groups, by their information about it.
+def _link_variance(draft: Draft, mean: Array, prior_weights: dict[Basis, Array]) -> Array:
+    """Return roughly each group's variance in η: its terms' df over their information.
 
     Unpenalised ones are maximised over, as in plain likelihood.
     """
     information = draft.training.dataset.totals.size * draft.family.information(mean)
-    shares = np.zeros(len(mean))
+    variance = np.zeros(len(mean))
     for basis, weights in prior_weights.items():
         if draft.n0[basis.term] == 0:
             continue
         if isinstance(basis, KeyBasis):
             levels = draft.training.memo["level", basis.name]
-            shares += ((1 - weights) / np.bincount(levels, information)).take(levels)
+            variance += ((1 - weights) / np.bincount(levels, information)).take(levels)
         else:
-            shares += (1 - weights).sum() / information.sum()
-    return information * shares
+            variance += (1 - weights).sum() / information.sum()
+    return variance

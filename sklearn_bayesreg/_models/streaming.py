@@ -1,4 +1,4 @@
-"""`partial_fit` for the four estimators."""
+"""`partial_fit` for the estimators."""
 
 from collections.abc import Callable
 from typing import Any, Self

@@ -5,13 +5,16 @@ plainly, χ² then understates the dispersion, and noise passes for differences 
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
+from scipy.optimize import brentq
 from sklearn.utils import gen_batches
 
 from .._input.totals import Totals
 from .._typing import Array
 from ..families._regression import RegressionFamily
+from ..families._shaped import ShapedFamily
 from .criterion import replication
 from .newton import Point
 
@@ -20,6 +23,8 @@ from .newton import Point
 _RARE = 0.05
 #: The most that allowing for small levels may multiply the dispersion by.
 _MAX_CORRECTION = 10.0
+#: The dispersion of amounts rests on at least this many levels, and not on one with a huge row.
+_LEVELS_HEARD = 30
 
 
 def within_dispersion(family: RegressionFamily, totals: Totals, least: float) -> float:
@@ -33,13 +38,83 @@ def within_dispersion(family: RegressionFamily, totals: Totals, least: float) ->
         return 1.0
     means = totals.means()
     shrunk = _credible_means(family, totals, means, totals.scatter.sum(0), degrees.sum())
-    expected = degrees @ family.pearson(family.variance(means), shrunk)
     observed = family.pearson(totals.scatter, shrunk)
+    if isinstance(family, ShapedFamily):
+        found = _given_totals(family, observed, degrees, totals.size, means[:, 0], shrunk[:, 0])
+        return 1 + trust * (max(found, least) - 1)
+    expected = degrees @ family.pearson(family.variance(means), shrunk)
     if family.has_trials:  # p (1 − p) at a raw share falls short by that share's own variance
         expected += (observed / totals.size) @ totals.importance()
     return (
         1 + trust * (max(float(observed.sum() / expected), least) - 1) if expected > 1e-6 else 1.0
     )
+
+
+def dispersion_within_key(
+    point: Point, pooled_mean: Array, codes: Array, own_mean: Array, other_df: float
+) -> float:
+    """Like `within_dispersion`, at least 1, for a key beside other terms that use `other_df`.
+
+    Under heavy tails Pearson's χ² about a shrunken fit takes in the key's own effects, and at that
+    dispersion the levels look alike. Within levels they cannot count.
+    """
+    family, totals, mean = cast(ShapedFamily, point.family), point.totals, point.mean[:, 0]
+    information, ratio = point.weights[:, 0], totals.means()[:, 0] / mean
+    held = np.bincount(codes, information)
+    level_ratio = np.bincount(codes, information * ratio) / held
+    squares = information * np.square(ratio - level_ratio.take(codes))
+    if totals.scatter is not None:
+        squares += family.pearson(totals.scatter, point.mean)
+    weights = _row_weights(family, point.mean, pooled_mean)
+    degrees = weights * (totals.rows - totals.importance() * information / held.take(codes))
+    degrees = np.bincount(codes, degrees).clip(0)
+    degrees *= max(1 - other_df / totals.rows.sum(), 0)
+    size = held / family.information(own_mean)
+    found = _given_totals(
+        family,
+        np.bincount(codes, weights * squares),
+        degrees,
+        size,
+        level_ratio * own_mean,
+        own_mean,
+    )
+    return max(found, 1.0)
+
+
+def _given_totals(
+    family: ShapedFamily, observed: Array, degrees: Array, size: Array, raw: Array, shrunk: Array
+) -> float:
+    """Return the dispersion at which the levels' `observed` χ² is as their totals lead to expect.
+
+    Scatter is at its most when one row holds a level's whole total. The dispersion multiplies the
+    odds of the share of that which is expected. A level of one event can show nothing.
+    """
+    raw = family.interior(raw)
+    share = family.concentration(raw, size)
+    room = np.maximum(1 - share, 0)
+    shown = degrees * size * raw**2 / family.variance(shrunk) * share
+    if not (shown @ room > 1e-6 and observed @ room > 0):
+        return 1.0
+    # Weights may follow the totals, so no level need count for more than a small part.
+    limit = np.inf
+    for _ in range(6):
+        limit = np.minimum(shown * room, limit).sum() / min(_LEVELS_HEARD, len(raw) / 2)
+    weights = room * limit / np.maximum(shown * room, limit)
+    shown, seen = weights * shown, weights @ observed
+
+    def excess(log_dispersion: float) -> float:
+        return (shown / (share + room * np.exp(-log_dispersion))).sum() - seen
+
+    plain = np.log(seen / shown.sum())
+    low, high = sorted([plain, plain + np.sign(plain) * np.log(_MAX_CORRECTION)])
+    if excess(low) >= 0 or excess(high) <= 0:
+        return float(np.exp(low if excess(low) >= 0 else high))
+    return float(np.exp(brentq(excess, low, high, xtol=1e-10)))
+
+
+def _row_weights(family: RegressionFamily, mean: Array, pooled_mean: Array) -> Array:
+    events = family.outcomes if family.is_canonical else family.information
+    return (events(mean) / (_RARE * events(family.interior(pooled_mean)))).min(1, initial=1.0)
 
 
 def _credible_means(
@@ -68,8 +143,6 @@ def chi_square(point: Point, pooled_mean: Array) -> float:
     Each row's share has the same expectation, so weighting them adds no bias.
     """
     family, totals, summed, counted = point.family, point.totals, 0.0, 0.0
-    events = family.outcomes if family.is_canonical else family.information
-    rare = _RARE * events(family.interior(pooled_mean))
     for rows in gen_batches(len(totals), 2**16):  # spares several arrays as long as the data
         squares = np.square(point.excess(rows)) / totals.size[rows, None]
         if totals.scatter is not None:
@@ -78,7 +151,7 @@ def chi_square(point: Point, pooled_mean: Array) -> float:
             summed += squares.sum()
             continue
         mean = family.interior(point.mean[rows])
-        weights = (events(mean) / rare).min(1, initial=1.0)
+        weights = _row_weights(family, mean, pooled_mean)
         summed += weights @ family.pearson(squares, mean)
         counted += np.einsum("i,i", weights, totals.rows[rows])
     return float(summed if family.quadratic else summed * totals.rows.sum() / counted)

@@ -105,7 +105,7 @@ class ShapeLikelihood:
         if not isinstance(family, PowerFamily):
             return self.best(family, mean, np.zeros(len(mean)))
         family = Tweedie(1.5, family.scale) if family.needs_rows else family
-        return self._with_scale(family, mean, 0.0)
+        return self._with_scale(family, mean, np.zeros(len(mean)))
 
     def best(self, family: RegressionFamily, mean: Array, leverage: Array) -> RegressionFamily:
         """Return the family that suits these means. `family` is the last one."""
@@ -113,7 +113,7 @@ class ShapeLikelihood:
             return NegativeBinomial(self._theta(mean, leverage))
         if self.given.needs_rows:
             family = Tweedie(self._power(family, mean, leverage), family.scale)
-        return self._with_scale(family, mean, leverage.sum())
+        return self._with_scale(family, mean, leverage)
 
     def distance(self, first: RegressionFamily, second: RegressionFamily) -> float:
         """Return how far apart the log variances lie, at a low and at a high mean."""
@@ -214,32 +214,39 @@ class ShapeLikelihood:
         least = moment + size.sum() if p == 2 else moment / ((2 - p) * (p - 1))
         return family.linear_loss(mean, size, self.totals.total[:, 0]).sum() * family.scale - least
 
-    def _with_scale(self, family: PowerFamily, mean: Array, df: float) -> PowerFamily:
+    def _with_scale(self, family: PowerFamily, mean: Array, leverage: Array) -> PowerFamily:
         """Make the deviance what is expected. Totals suffice, and for the Gamma it is likeliest."""
         assert isinstance(self.given, PowerFamily)
         if not self.given.scale_is_unknown:
             return family.with_scale(self.given.scale)
         totals, p = self.totals, family.exponent
         logs = np.log(totals.size / totals.rows) + (2 - p) * np.log(mean)
-        logs, counts = _histogram(logs, totals.rows)
+        logs, counts, df = _histogram(logs, totals.rows, leverage)
+        typical = float(counts @ logs / counts.sum())
         if self.size_spread:  # three-point Gauss–Hermite, for a lognormal of the same mean
-            shifts: Array = (
-                np.sqrt(3 * self.size_spread) * np.array([-1, 0, 1]) - self.size_spread / 2
-            )
-            logs, counts = (
-                np.add.outer(shifts, logs).ravel(),
-                np.outer([1, 4, 1], counts / 6).ravel(),
-            )
-        deviance, typical = self._half_deviance(family, mean), float(counts @ logs / counts.sum())
+            shifts = np.sqrt(3 * self.size_spread) * np.array([-1, 0, 1]) - self.size_spread / 2
+            logs = np.add.outer(shifts, logs).ravel()
+            counts, df = (np.outer([1, 4, 1], own / 6).ravel() for own in (counts, df))
+        deviance = self._half_deviance(family, mean)
 
         def excess(log_scale: float) -> float:
-            expected = counts @ family.expected_divergence(np.exp(logs - log_scale))
-            return np.exp(log_scale) * (expected - df / 2) - deviance
+            precision = np.exp(logs - log_scale)
+            below, at, above = family.expected_divergence(
+                np.outer(np.exp([-0.1, 0, 0.1]), precision)
+            )
+            # A df takes up half a unit. But where rows hold few events the expectation grows with
+            # the mean, whose posterior lies above its mode, and that makes up for it.
+            slope, bend = (
+                (2 - p) * (above - below) / 0.2,
+                (2 - p) ** 2 * (above - 2 * at + below) / 0.01,
+            )
+            taken = 0.5 - (bend / 2 + (p - 1.5) * slope) / precision
+            return np.exp(log_scale) * (counts @ at - df @ taken) - deviance
 
         # No row's expected half deviance reaches 1, so the root lies above the first point.
         least = max(deviance / counts.sum(), _RESOLUTION * np.exp(typical))
         low = np.log(least)
-        if not totals.total.any() or totals.rows.sum() - df <= 1:  # nothing to go on
+        if not totals.total.any() or counts.sum() - df.sum() <= 1:  # nothing to go on
             return family.with_scale(np.exp(typical))
         if excess(low) >= 0:
             return family.with_scale(least)
@@ -249,11 +256,11 @@ class ShapeLikelihood:
         return family.with_scale(np.exp(found))
 
 
-def _histogram(values: Array, weights: Array) -> tuple[Array, Array]:
-    """Return the mean and the weight of the values in each bin that has any."""
+def _histogram(values: Array, weights: Array, *others: Array) -> list[Array]:
+    """Return the mean value, the weight and the sums of any `others`, in each bin that is used."""
     values = values - (centre := weights @ values / weights.sum())
     bins = np.rint(values / _BIN).astype(np.intp)
     bins -= bins.min()
-    counts = np.bincount(bins, weights)
-    kept = np.flatnonzero(counts)
-    return np.bincount(bins, weights * values)[kept] / counts[kept] + centre, counts[kept]
+    sums = np.array([np.bincount(bins, own) for own in (weights * values, weights, *others)])
+    sums = sums[:, sums[1] > 0]
+    return [sums[0] / sums[1] + centre, *sums[1:]]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import CubicSpline
-from scipy.special import gammaln, ndtr, ndtri, roots_hermitenorm
+from scipy.special import gammaln, ndtr, ndtri, roots_hermitenorm, softmax
 from sklearn.utils import gen_batches
 
 from .._typing import Array
@@ -38,17 +38,23 @@ def log_peak(log_precision: Array, power: float) -> Array:
 
 def summed_peak(log_precision: Array, power: float) -> Array:
     """Dunn and Smyth's series, or the saddlepoint expansion once that is as exact."""
-    shape, precision = (2 - power) / (power - 1), np.exp(log_precision)
+    precision = np.exp(log_precision)
     result = (log_precision - np.log(2 * np.pi)) / 2 - power * (3 - power) / (24 * precision)
     summed = np.flatnonzero(log_precision < _HIGH)
     for start in range(0, len(summed), 2048):
         rows = summed[start : start + 2048]
-        expected = precision[rows, None] / (2 - power)
-        parts, logs = _poisson_terms(expected, np.sqrt(expected * (power - 1)))
-        logs += shape * (parts * np.log(expected * shape) - expected) - gammaln(parts * shape)
+        logs = _peak_terms(precision[rows], power)[1]
         largest = logs.max(1)
         result[rows] = largest + np.log(np.exp(logs - largest[:, None]).sum(1))
     return result
+
+
+def _peak_terms(precision: Array, power: float) -> tuple[Array, Array]:
+    """Return the numbers of parts that an amount of 1 may have, and the log density of each."""
+    shape, expected = (2 - power) / (power - 1), precision[:, None] / (2 - power)
+    parts, logs = _poisson_terms(expected, np.sqrt(expected * (power - 1)))
+    logs += shape * (parts * np.log(expected * shape) - expected) - gammaln(parts * shape)
+    return parts, logs
 
 
 def _poisson_terms(expected: Array, width: Array) -> tuple[Array, Array]:
@@ -75,6 +81,20 @@ def _divergence_table(power: float) -> CubicSpline:
     logs += gammaln(parts * shape + 2 - power) - gammaln(parts * shape)
     moment = np.exp(logs - (2 - power) * np.log(expected * shape)).sum(1)  # of order 2 − power
     return CubicSpline(grid, grid + np.log((1 - moment) / ((power - 1) * (2 - power))))
+
+
+def concentration(precision: Array, power: float) -> Array:
+    """Return the expected sum of the squared shares of the parts of an amount of 1."""
+    log = np.log(precision)
+    return np.exp(np.interp(log, *_concentration_table(power)) - np.maximum(log - _HIGH, 0))
+
+
+@lru_cache(8)
+def _concentration_table(power: float) -> tuple[Array, Array]:
+    grid = np.r_[_LOW:-3:0.25, -3:4:0.1, 4 : _HIGH + 0.1 : 0.5]
+    parts, logs = _peak_terms(np.exp(grid), power)
+    squares = 1 / (parts * (2 - power) + power - 1)
+    return grid, np.log((softmax(logs, axis=1) * squares).sum(1))
 
 
 def _nodes(precision: Array, count: int) -> tuple[Array, Array]:

@@ -39,6 +39,10 @@ class ShapedFamily(RegressionFamily):
     def information(self, mean: Array) -> Array:
         return mean * self.natural_slope(mean)
 
+    @abstractmethod
+    def concentration(self, mean: Array, size: Array) -> Array:
+        """Return the expected sample variance of rows with this average, over `size × mean²`."""
+
     def log_base_measure(self, z: Array) -> Array:
         return self.log_base(np.ones(z.shape), z)
 

@@ -64,6 +64,9 @@ class Gamma(PowerFamily):
     def expected_divergence(self, precision: Array) -> Array:
         return precision * log_minus_digamma(precision)
 
+    def concentration(self, mean: Array, size: Array) -> Array:
+        return 1 / (1 + size / self.scale)
+
     def spread(self, prior_mean: Array, mean: Array, strength: Array) -> Array:
         precision = strength / self.scale
         gap = log_minus_digamma(precision) + (prior_mean / mean - 1) / precision

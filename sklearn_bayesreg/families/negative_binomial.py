@@ -65,6 +65,9 @@ class NegativeBinomial(ShapedFamily):
     def curvature(self, mean: Array, raw: Array) -> Array:
         return self.information(mean) * (self._k + raw) / (self._k + mean)
 
+    def concentration(self, mean: Array, size: Array) -> Array:
+        return (self._k + mean) / (mean * (size * self._k + 1))
+
     def divergence(self, mean: Array, effect: Array) -> Array:
         grown = np.expm1(np.minimum(effect, MAX_EXPONENT)) * mean / (mean + self._k)
         return ((mean + self._k) * np.log1p(grown) - mean * effect)[..., 0]

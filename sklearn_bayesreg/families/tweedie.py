@@ -78,6 +78,9 @@ class Tweedie(PowerFamily):
     def expected_divergence(self, precision: Array) -> Array:
         return _compound.expected_divergence(precision, self.exponent)
 
+    def concentration(self, mean: Array, size: Array) -> Array:
+        return _compound.concentration(size * self.information(mean), self.exponent)
+
     def spread(self, prior_mean: Array, mean: Array, strength: Array) -> Array:
         precision = strength * self.information(mean)
         _, partition, natural = _compound.conjugate_moments(precision, self.exponent)
