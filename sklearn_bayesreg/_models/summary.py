@@ -10,7 +10,7 @@ from .._reports.levels import LevelEstimates
 from .._reports.parts import as_normal, level_values
 from .._reports.standardise import standardise
 from .._reports.survey import Survey
-from .._solver.distributions import central_interval, conjugate, q_values
+from .._solver.distributions import central_interval, conjugate, conjugate_interval, q_values
 from .._solver.level_posterior import LevelPosterior
 from .._typing import Array, TermName
 from ..terms.base import Basis, Report, Term
@@ -113,7 +113,7 @@ def _levels(model: Model, key: KeyBasis, labels: Array, coverage: float) -> Repo
         key.named_levels(fitted, labels),
     )
     law, arguments = conjugate(posterior.family, found.mean, found.strength)
-    bounds = central_interval(law, arguments, coverage)
+    bounds = conjugate_interval(posterior.family, found.mean, found.strength, coverage)
     ratio, ends = found.ratios(bounds)
     columns = {
         "n": totals.size * fitted.units.size,

@@ -8,14 +8,14 @@ from sklearn.utils import check_random_state
 from .._base.parameters import check_count, is_between, is_word
 from .._input.table import Table
 from .._input.totals import MAX_CELLS
-from .._solver.distributions import central_interval, conjugate
+from .._solver.distributions import central_interval, conjugate_interval
 from .._solver.posterior import RowForecast
 from .._typing import Array, TermName
-from .reporting import ReportingMixin
+from .criteria import CriteriaMixin
 from .summary import check_coverage, summarize
 
 
-class UncertaintyMixin(ReportingMixin):
+class UncertaintyMixin(CriteriaMixin):
     """Methods that read the posterior's spread."""
 
     def predict_interval(self, X: Any, coverage: float = 0.9, kind: str = "mean") -> Array:
@@ -51,7 +51,7 @@ class UncertaintyMixin(ReportingMixin):
             return central_interval(*family.predictive(forecast, self._exposure(table)), coverage)
         rows, inverse = rows.distinct()
         forecast = RowForecast(self._posterior, rows)
-        bounds = central_interval(*conjugate(family, forecast.mean, forecast.strength), coverage)
+        bounds = conjugate_interval(family, forecast.mean, forecast.strength, coverage)
         return self._as_interval(bounds, inverse, table)
 
     def summary(

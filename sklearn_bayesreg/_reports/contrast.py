@@ -7,18 +7,18 @@ import numpy as np
 from scipy import optimize
 from scipy.special import ndtr, ndtri
 
-from .._solver.distributions import conjugate, exceeds_independent, quadrature
+from .._solver.distributions import channel_mean, conjugate, exceeds_independent, quadrature
 from .._solver.level_posterior import LevelPosterior
 from .._solver.normal_posterior import NormalPosterior
 from .._solver.prior import weak_n0
 from .._typing import Array
 from ..families._regression import RegressionFamily
 from ..regularizer import posterior_mean
+from ..terms import Key, RandomSlope
 from ..terms.base import Fitted
 from ..terms.key import KeyBasis
 from ..terms.population import Population
 from ..terms.slopes import SlopesBasis
-from .levels import channel_mean
 from .parts import Part, features_of, parts_reading
 from .standardise import standardise
 from .survey import overall
@@ -107,8 +107,14 @@ def contrast(
     else:
         link = family.channel_link(mean)
         rows = np.stack([own.toarray() for own in found.rows], axis=-1) + found.shared
-    own = [part for part in parts_reading(fitted, [at]) if learned[part.position]]
+    parts = parts_reading(fitted, [at])
+    tied = {number for blocks, _ in posterior.correlated for number in blocks}
+    own = [part for part in parts if learned[part.position] and part.number not in tied]
     moves, covariance = _moments(posterior, rows, *_own_effect(fitted, own, at, values))
+    for part in _sampled(parts, at):
+        shares = rows[:, part.slots]
+        spread = posterior.unseen_variance[part.number]
+        covariance += np.einsum("ajk,bjk->abk", shares, shares) * spread
     covariance[[0, 1], [0, 1]] += found.unknown
     covariance *= response * response[:, None]
     if scale == "link":
@@ -154,6 +160,25 @@ class Pair:
         crossed = (self.covariance * gradient).sum(1)
         std = np.sqrt(np.maximum((crossed * gradient).sum(0), 1e-300))
         return std, crossed / std
+
+
+def _sampled(parts: list[Part], at: int) -> list[Part]:
+    """Return the terms by which the column's own effect varies from group to group.
+
+    As in a mixed model, the groups are a sample, and other groups would give another average.
+    """
+    if not any(part.within([at]) for part in parts):
+        return []
+    return [
+        part
+        for part in parts
+        if part.fitted.n0[part.position] > 0
+        and not part.within([at])
+        and (
+            isinstance(term := part.basis.term, Key)
+            or (isinstance(term, RandomSlope) and part.basis.columns[0] == at)
+        )
+    ]
 
 
 def _own_effect(fitted: Fitted, parts: list[Part], at: int, values: Array) -> tuple[Array, float]:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
 
+from .._solver.distributions import channel_mean
 from .._solver.level_posterior import LevelPosterior
 from .._solver.normal_posterior import NormalPosterior
 from .._typing import Array
@@ -92,11 +92,6 @@ class LevelEstimates:
         return _quotient(self.mean, self.overall), np.where(
             self.overall[:, None] < 0, ends[..., ::-1], ends
         )
-
-
-def channel_mean(family: RegressionFamily, link: Array) -> Array:
-    """Undo `channel_link`."""
-    return expit(link) if family.vector else family.inverse_link(link)
 
 
 def _quotient(values: Any, divisor: Array) -> Array:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from scipy.special import expit
 from sklearn.utils import gen_batches
 
@@ -12,6 +13,8 @@ from ..families._regression import RegressionFamily
 
 #: Beyond this many expected events a conjugate distribution is a point, to about seven digits.
 _MAX_SHAPE = 1e14
+#: From this many distributions up, quantiles are interpolated between this many nodes squared.
+_MANY, _NODES = 10_000, 24
 
 
 def conjugate(
@@ -37,6 +40,62 @@ def central_interval(law: Any, arguments: tuple[Array, ...], coverage: float) ->
     tails = np.array([(1 - coverage) / 2, (1 + coverage) / 2])
     bounds = law.ppf(tails, *(argument[rows, None] for argument in flat))
     return bounds.take(inverse, axis=0).reshape(*shape, 2)
+
+
+def conjugate_interval(
+    family: RegressionFamily, mean: Array, strength: Array, coverage: float
+) -> Array:
+    """Return `central_interval` of conjugate distributions, by interpolation if they are many."""
+    if family.quadratic or mean.size < _MANY:
+        return central_interval(*conjugate(family, mean, strength), coverage)
+    strength = np.broadcast_to(bounded(family, mean, strength), mean.shape).ravel()
+    rows, inverse = distinct_rows(mean.ravel(), strength)
+    means, strength = mean.reshape(-1, 1)[rows], strength[rows, None]
+    bounds = np.full((len(rows), 2), np.nan)
+    if len(rows) >= _MANY:
+        bounds = _interpolated(family, means, strength, coverage)
+    if (rest := np.isnan(bounds[:, 0])).any():
+        bounds[rest] = central_interval(*conjugate(family, means[rest], strength[rest]), coverage)[
+            :, 0
+        ]
+    return bounds.take(inverse, axis=0).reshape(*mean.shape, 2)
+
+
+def _interpolated(family: RegressionFamily, mean: Array, strength: Array, coverage: float) -> Array:
+    """A bound's distance on the link scale is smooth in the link and in its log precision.
+
+    Return Chebyshev's interpolant of that, and NaN for outliers or if it has not converged.
+    """
+    mean, bounds = family.interior(mean), np.full((len(mean), 2), np.nan)
+    place = np.hstack([family.channel_link(mean), np.log(strength * family.information(mean))])
+    low, high = np.quantile(place[:: len(place) // 5000], [0.001, 0.999], axis=0)
+    middle, radius = (low + high) / 2, (high - low) / 2 + 1e-6
+    nodes = chebyshev.chebpts1(_NODES)
+    link, precision = (
+        own.reshape(-1, 1)
+        for own in np.meshgrid(*(middle + radius * nodes[:, None]).T, indexing="ij")
+    )
+    means, precision = family.interior(channel_mean(family, link)), np.exp(precision)
+    exact = central_interval(
+        *conjugate(family, means, precision / family.information(means)), coverage
+    )
+    distances = (family.channel_link(family.interior(exact[:, 0])) - link) * np.sqrt(precision)
+    fit = np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
+    series = fit @ distances.T.reshape(2, _NODES, _NODES) @ fit.T
+    if not max(np.abs(series[:, -2:]).max(), np.abs(series[..., -2:]).max()) < 1e-7:
+        return bounds
+    inside = np.flatnonzero((np.abs(place - middle) <= radius).all(1))
+    for batch in gen_batches(len(inside), 4096):
+        own = place[inside[batch]]
+        x, y = (chebyshev.chebvander(side, _NODES - 1) for side in ((own - middle) / radius).T)
+        distances = np.einsum("eij,ij->ie", x @ series, y) * np.exp(-own[:, 1:] / 2)
+        bounds[inside[batch]] = channel_mean(family, own[:, :1] + distances)
+    return bounds
+
+
+def channel_mean(family: RegressionFamily, link: Array) -> Array:
+    """Undo `channel_link`."""
+    return expit(link) if family.vector else family.inverse_link(link)
 
 
 def exceeds_independent(

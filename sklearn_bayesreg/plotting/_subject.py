@@ -9,7 +9,7 @@ import numpy as np
 from .._models.model import Model
 from .._models.summary import choose_term, level_estimates, prior_centres
 from .._models.uncertainty import UncertaintyMixin
-from .._reports.levels import channel_mean
+from .._solver.distributions import channel_mean
 from .._solver.level_posterior import LevelPosterior
 from .._typing import Array, TermName
 from ..families._regression import RegressionFamily

@@ -94,8 +94,9 @@ class Fitted:
     times: dict[int, str] = field(default_factory=dict)
     #: The part of the training rows' log-likelihood that no coefficient moves.
     log_base: float = np.nan
-    #: Each coefficient's column's covariance with its own term's effect over the training rows.
-    effect_covariances: Array | None = None
+    #: Each coefficient's column's covariance with its own term's effect over the training rows,
+    #: by the term's position.
+    effect_covariances: dict[int, Array] | None = None
 
     def block(self, term: "Basis") -> int | None:
         """Return a term's position among the posterior's blocks."""
