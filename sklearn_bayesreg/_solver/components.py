@@ -38,6 +38,8 @@ class Measures:
     #: The df of the whole fit, for each trial or unit of size, and for each row.
     df_per_trial: float
     df_per_row: float
+    #: The Gaussian's information about its log noise variance, which follows each step; else inf.
+    noise_information: float
 
     def overcount(self, df: Any, own: Any, size: float) -> Any:
         """Return what the normal approximation adds to the slope of a term with these df.
@@ -133,6 +135,7 @@ class KeyStrength(Component):
         information = fit.free * (credibility @ credibility) / 2
         slope, information = self.hyperprior.posterior(evidence, information, n0, weak)
         self.log_n0_variance = self.hyperprior.log_n0_variance(information)
+        information = max(information - (df / 2) ** 2 / fit.noise_information, information / 4)
         # Fisher scoring in the variance, where a hyperprior's pull is also its curvature.
         information += max(self.hyperprior.trust * evidence - slope, 0.0) + 1e-300
         return np.array([slope]), -np.log(

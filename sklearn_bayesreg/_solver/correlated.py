@@ -118,7 +118,10 @@ class CovarianceStrength(Component):
         paid = pulls @ effects.T / fit.dispersion
         products = (each.reshape(n * n, -1) @ each.reshape(n * n, -1).T).reshape(n, n, n, n)
         information = np.einsum("pbc,qda,abcd->pq", self._changes, self._changes, products)
-        return ((paid + paid.T) / 2 - fit.free * each.sum(-1)) / 2, fit.free * information / 2
+        df = fit.free * each.sum(-1)
+        shared = np.einsum("pab,ab->p", self._changes, df) / 2
+        information = fit.free * information / 2 - np.outer(shared, shared) / fit.noise_information
+        return ((paid + paid.T) / 2 - df) / 2, information
 
     def _record_errors(self, root: Array, evidence: Array, information: Array) -> None:
         changes, inverse = root @ self._changes @ root.T, _inverse(information)

@@ -108,8 +108,10 @@ class Factorization:
         """Return a matrix for each level of blocks that share a key; the diagonal is as above."""
         design = self.partition.design
         at, shape = design.positions(blocks), (len(blocks), design.blocks[blocks[0]].width)
-        loadings = self._loadings()[at].reshape(*shape, -1)
-        covariance = np.einsum("alk,blk->abl", loadings, loadings)
+        is_whole = blocks == self.partition.eliminated
+        loadings = self._eliminated_loadings if is_whole else self._loadings()[at]
+        loadings = np.ascontiguousarray(loadings.T).reshape(-1, *shape)
+        covariance = np.einsum("kal,kbl->abl", loadings, loadings)
         if blocks[0] in self.partition.eliminated:
             slots = np.searchsorted(self.partition.eliminated, blocks)
             covariance += self.pivots.inverse[np.ix_(slots, slots)]

@@ -110,11 +110,10 @@ class Learner:
         if not newton.ranks.any():
             newton.ranks[:] = newton.coefficients[:, -1]
         newton.factorize(staleness)
-        self._factors = newton.factors
-        if (self.prior.ml and self.components) or self.is_marginal:
-            # Plain likelihood maximises over unpenalised terms, as lme4 does.
-            self._factors = [factor.holding(self.n0 == 0) for factor in newton.factors]
-        self.credibility = np.mean([factor.credibility() for factor in self._factors], axis=0)
+        # Plain likelihood maximises over unpenalised terms, as lme4 does.
+        held = (self.n0 == 0) & bool((self.prior.ml and self.components) or self.is_marginal)
+        self._factors = [f.holding(held) for f in newton.factors] if held.any() else newton.factors
+        self.credibility = np.mean([factor.credibility() for factor in self._factors], 0) * ~held
 
     def update_dispersion(self, profile: bool) -> None:
         """`profile` asks for the Gaussian's likeliest value, and not its residuals' mean square."""
@@ -199,7 +198,7 @@ class Learner:
             is_flat = gain < 0.005 * n_batches and not self.prior.ml
             # At this rate of convergence, `left` is the error after the move.
             left = largest * min(largest / last, 1)
-            if is_flat or (largest < 0.02 and (left < 2e-6 or not exact)):
+            if is_flat or (largest < 0.02 and (left < 1e-5 or not exact)):
                 return True
         return False
 
@@ -221,6 +220,7 @@ class Learner:
             newton.minimize(tolerance, 1e-10 * pooled.information)
         self.measure(staleness)
         self.update_dispersion(profile=True)
+        is_profiled = self.family.quadratic and self.prior.dispersion is None
         return Measures(
             newton=newton,
             factors=self._factors,
@@ -230,6 +230,7 @@ class Learner:
             paid=2 * newton.n0 * newton.penalty_values() / self.dispersion,
             skew=self._skew(),
             df_per_trial=self.credibility.sum() / pooled.size,
+            noise_information=pooled.rows / 2 if is_profiled else np.inf,
             df_per_row=self.credibility.sum() / pooled.rows,
         )
 
