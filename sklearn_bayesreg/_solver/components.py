@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._typing import Array
+from .balance import centred
 from .closed_form import Evidence
 from .criterion import Hyperprior, evidence_slope, excess_noise, key_hyperprior
 from .effects import Effects, starting_n0
@@ -121,6 +122,9 @@ class KeyStrength(Component):
             # Their uncertainty then enters as it does for a normal.
             mean, data, prior = newton.levels(self.term)
             strength, effects = n0 * (1 + data / prior), newton.coefficients[self.members]
+            if not newton.family.is_canonical and newton.learns_mean:
+                effects = centred(effects, data, prior)[0]
+                mean = newton.prior_mean * np.exp(effects)
             evidence = evidence_slope(
                 newton.family,
                 n0 / fit.dispersion,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from .blocks import Columns, Grouped
 from .components import Component, KeyStrength, Measures, NormalStrength
 from .correlated import CovarianceStrength, Rotation
 from .criterion import excess_noise, replication
-from .dispersion import allow_for_small_levels, chi_square
+from .dispersion import allow_for_small_levels, chi_square, dispersion_within_key
 from .effects import Effects
 from .factorization import Factorization
 from .fixed_point import Anderson
@@ -119,6 +120,13 @@ class Learner:
         """`profile` asks for the Gaussian's likeliest value, and not its residuals' mean square."""
         newton, family, pooled = self.newton, self.family, self.pooled
         if not (trust := self._trust_in_dispersion()):
+            return
+        if self.keys and not (family.is_canonical or self.prior.free_scale):
+            term = max(self.keys, key=lambda term: len(self.keys[term]))
+            others = self.credibility.sum() - self.credibility[newton.design.slices[term]].sum()
+            codes, own = cast(Grouped, newton.design.blocks[term]).codes, newton.levels(term)[0]
+            within = dispersion_within_key(newton.point, pooled.mean, codes, own[:, 0], others)
+            self.dispersion = 1 + trust * (within - 1)
             return
         squares, used = newton.squares, self.credibility.sum()
         if squares is None:
