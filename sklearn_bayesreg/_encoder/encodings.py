@@ -17,8 +17,11 @@ from .._input.stream import Stream
 from .._input.table import Table
 from .._input.targets import Observations
 from .._input.totals import MAX_CELLS, Totals
-from .._solver.closed_form import fit_levels
+from .._input.weights import Weighting
 from .._solver.distributions import conjugate
+from .._solver.level_posterior import LevelPosterior
+from .._solver.prior import Prior
+from .._solver.shape import ShapeLikelihood
 from .._solver.units import Units
 from .._typing import Array, TermName
 from ..families._regression import RegressionFamily
@@ -41,20 +44,39 @@ def with_parents(layout: Layout) -> dict[Key, TermName]:
 
 def read_terms(
     table: Table, layout: Layout, observed: Observations
-) -> tuple[dict[Key, Stream], dict[Key, Array]]:
+) -> tuple[dict[Key, Dataset], dict[Key, Array]]:
     """Return each term's statistics, and each row's level in it."""
     vocabularies, codes = read_keys(table, layout)
     if observed.size is not None and observed.size.min() == 0:  # such rows are as good as absent
         observed = replace(observed, weight=observed.weight * (observed.size > 0))
-    streams, row_levels = {}, {}
+    datasets, row_levels = {}, {}
     for key in with_parents(layout):
         own = {at: vocabularies[at] for at in key}
         levels, row_levels[key] = Levels.learn([codes[at] for at in key], [*map(len, own.values())])
         totals = observed.group(row_levels[key], len(levels))
-        streams[key] = Stream(
-            (Dataset(own, dict(zip(key, levels.components(), strict=True)), totals),)
-        )
-    return streams, row_levels
+        datasets[key] = Dataset(own, dict(zip(key, levels.components(), strict=True)), totals)
+    return datasets, row_levels
+
+
+def with_row_parameter(
+    family: RegressionFamily, dataset: Dataset, weighting: Weighting, prior: Prior
+) -> RegressionFamily:
+    """Return the family with the parameter that needs the rows learned beside this one term."""
+    prior = replace(prior, n0=(None,))
+    learned = _fit_term(family, dataset, weighting, prior)[0].family
+    name = family.row_parameter
+    return type(family)(**vars(family) | {name: getattr(learned, name)})
+
+
+def _fit_term(
+    family: RegressionFamily, dataset: Dataset, weighting: Weighting, prior: Prior
+) -> tuple[LevelPosterior, Units]:
+    """Return the posterior of the levels that have any data."""
+    units = Units.of(family, dataset.totals, weighting)
+    dataset = replace(dataset, totals=dataset.totals.take(np.flatnonzero(dataset.totals.size)))
+    likelihood = ShapeLikelihood.of(family, dataset, weighting, units, None)
+    prior = likelihood.prior(units.prior(prior, family, weighting), family, prior.n0 == (0,))
+    return likelihood.fit_levels(prior), units
 
 
 @dataclass(frozen=True)
@@ -112,8 +134,12 @@ class FittedTerm:
         weight = shrinkage(size, self.n0)[:, None]
         strength = np.minimum(size + self.n0, 1e100) / self.dispersion
         strength[size + self.n0 == 0] = self.unseen_strength
-        law, arguments = conjugate(self.family, mean, strength[:, None])
-        return Estimates(mean, size, np.hypot(law.std(*arguments), weight * parent.std[above]))
+        if self.family.is_canonical:
+            law, arguments = conjugate(self.family, mean, strength[:, None])
+            std = law.std(*arguments)
+        else:  # to first order, since the tail of a small level's posterior can make it infinite
+            std = np.sqrt(self.family.variance(mean) / strength[:, None])
+        return Estimates(mean, size, np.hypot(std, weight * parent.std[above]))
 
 
 @dataclass
@@ -220,13 +246,10 @@ class Encodings(KeyedState):
             # A parent at n0 = 0 can lie on the edge of the domain, where no prior has its mean.
             prior_mean = above.mean[parent_rows[informed]]
             prior_mean += 1e-9 * (above.mean[-1] - prior_mean)
-        units = Units.of(self.family, totals, self.weighting)
-        prior = units.prior(
-            replace(self.prior, n0=(n0,), mean=prior_mean), self.family, self.weighting
-        )
-        posterior = fit_levels(self.family, units.totals(totals.take(informed)), prior)
+        prior = replace(self.prior, n0=(n0,), mean=prior_mean)
+        posterior, units = _fit_term(self.family, dataset, self.weighting, prior)
         return FittedTerm(
-            family=self.family,
+            family=posterior.family,
             vocabularies=dataset.vocabularies,
             levels=levels,
             totals=totals,

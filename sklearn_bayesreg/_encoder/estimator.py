@@ -17,14 +17,17 @@ from .._base.stateful import StatefulEstimator
 from .._input.columns import object_array
 from .._input.keys import sort_order
 from .._input.layout import Layout
+from .._input.row_sums import RowSums
+from .._input.stream import Stream
 from .._input.table import Table
 from .._input.targets import Observations, read_weights
 from .._input.totals import MAX_CELLS, check_cells
 from .._typing import Array, TermName
+from ..families._power import PowerFamily
 from ..regularizer import ConjugateRegularizer
-from .encodings import Encodings, FittedTerm, Key, read_terms, with_parents
+from .encodings import Encodings, FittedTerm, Key, read_terms, with_parents, with_row_parameter
 from .folds import check_cv, splits
-from .targets import choose_family, observe
+from .targets import choose_family, observe, refuse_stream
 
 #: Weaker than the four estimators', so that a key that settles y is hardly shrunk at all.
 _REPULSION = 0.1
@@ -40,10 +43,13 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
 
     Parameters
     ----------
-    family : "auto", "bernoulli", "multinomial", "poisson" or "gaussian", default="auto"
-        What y holds. ``"auto"`` takes labels, tables of counts and up to 20 distinct whole
-        numbers as classes, fractions as Gaussian, and any y with an ``exposure`` as Poisson.
-        It refuses to guess for more whole numbers.
+    family : str or Family, default="auto"
+        What y holds: ``"bernoulli"``, ``"multinomial"``, ``"poisson"``, ``"gaussian"``,
+        ``"gamma"``, ``"tweedie"`` or ``"negative_binomial"``. An object such as
+        ``families.Tweedie(1.5)`` gives a shape, which is otherwise learned. ``"auto"`` takes
+        labels, tables of counts and up to 20 distinct whole numbers as classes, fractions as
+        Gaussian, and any y with an ``exposure`` as Poisson. It refuses to guess for more whole
+        numbers.
     n0 : float, dict, "auto" or "ml", default="auto"
         Prior strength, in observations: a number from 0 to ``inf`` for every term, or a dict by
         term, whose missing terms are learned. ``"ml"`` is plain marginal likelihood.
@@ -55,8 +61,8 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         shrinks toward the encoding of the same tuple without its last column. Other columns
         must be numeric, and follow the encodings unchanged.
     exposure : str or int, default=None
-        Poisson only: the column of X over which each row's events were counted. Encodings are
-        then rates.
+        For the Poisson, Tweedie and negative binomial: the column of X over which each row's y
+        arose. Encodings are then rates.
     weights : {"auto", "frequency", "relative"}, default="auto"
         How ``sample_weight`` is read. A frequency of 3 is three rows. Of relative weights only the
         ratios matter. ``"auto"`` takes whole numbers as frequencies if y takes few values.
@@ -234,6 +240,8 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
 
         def read(regularizer: Any, classes: Any, known: Encodings | None) -> tuple[Any, Encodings]:
             table = self._training_table(X, known)
+            if not is_word(self.family, "auto"):
+                refuse_stream(self.family)
             return X, self._read(table, y, sample_weight, regularizer, classes, known)[0]
 
         return self._add_batch(read, classes, regularizer)
@@ -369,14 +377,21 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         weight = read_weights(sample_weight, table.n_rows)
         observed = observe(family, y, weight, table, layout, classes)
         earlier = known.weighting if known else None
-        observed, weighting = observed.weighted(self.weights, family.quadratic, earlier)
+        observed, weighting = observed.weighted(self.weights, family.measured, earlier)
         if known is None and observed.size is not None and not weight @ observed.size:
             raise ValueError("Nothing to fit: every row has zero weight, trials or exposure.")
         names = list(with_parents(layout).values())
         prior = resolve_prior(self, regularizer, family, names, observed.channels)
         extra_columns = _check_extra_columns(self.extra_columns)
-        streams, row_levels = read_terms(table, layout, observed)
+        datasets, row_levels = read_terms(table, layout, observed)
         prior = replace(prior, repulsion=_REPULSION)
+        if family.needs_rows:
+            finest = max(datasets.values(), key=lambda dataset: len(dataset.totals))
+            sums = RowSums.read(family, observed)
+            finest = replace(finest, sums=sums, observed=observed)
+            family = with_row_parameter(family, finest, weighting, prior)
+        sums = RowSums.read(family, observed) if isinstance(family, PowerFamily) else RowSums()
+        streams = {key: Stream((replace(own, sums=sums),)) for key, own in datasets.items()}
         model = Encodings(
             family, layout, prior, regularizer, observed.classes, weighting, streams, extra_columns
         )

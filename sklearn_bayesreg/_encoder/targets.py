@@ -19,9 +19,15 @@ from .._input.dataset import describe_exposure, read_exposure
 from .._input.labels import Labels
 from .._input.layout import Layout
 from .._input.table import Table, as_frame
-from .._input.targets import Observations, read_classes, read_counts, read_measurements
+from .._input.targets import (
+    Observations,
+    read_classes,
+    read_counts,
+    read_measurements,
+    read_positive,
+)
 from .._typing import Array
-from ..families import Bernoulli, Gaussian, Multinomial, Poisson, get_family
+from ..families import Bernoulli, Gamma, Gaussian, Multinomial, Poisson, get_family
 from ..families._regression import RegressionFamily
 
 #: More distinct whole numbers than this could as well be counts or measurements.
@@ -37,7 +43,7 @@ def choose_family(
     if not is_word(family, "auto"):
         chosen = get_family(family)
         if not isinstance(chosen, RegressionFamily):
-            raise ValueError(f"The encoder takes the four built-in families; got {family!r}.")
+            raise ValueError(f"The encoder takes the families of the estimators; got {family!r}.")
         return chosen
     if has_exposure:
         return Poisson()
@@ -45,6 +51,17 @@ def choose_family(
     if n_classes is None:
         return Gaussian()
     return Bernoulli() if n_classes <= 2 else Multinomial()
+
+
+def refuse_stream(family: Any) -> None:
+    """Raise if a stream cannot learn this family's shape."""
+    found = get_family(family)
+    if isinstance(found, RegressionFamily) and found.needs_rows:
+        name = found.row_parameter
+        raise ValueError(
+            f"Learning {name} needs the rows themselves, but partial_fit keeps only totals. Give "
+            f"it, as in family=families.{type(found).__name__}({name}=1.5)."
+        )
 
 
 def observe(
@@ -56,14 +73,21 @@ def observe(
     classes: Array | None,
 ) -> Observations:
     """Read y as this family's observations."""
-    if layout.exposure is not None and (family.has_trials or family.quadratic):
-        raise ValueError(f"exposure applies to family='poisson', not {family.name!r}.")
+    if layout.exposure is not None and (
+        family.has_trials or family.quadratic or isinstance(family, Gamma)
+    ):
+        raise ValueError(
+            "exposure applies to family='poisson', 'tweedie' or 'negative_binomial', "
+            f"not {family.name!r}."
+        )
     if family.has_trials:
         return read_classes(y, weight, binary=not family.vector, classes=classes)
     if classes is not None:
         raise ValueError(f"family={family.name!r} takes no classes; pass sample_weight by name.")
     if family.quadratic:
         return read_measurements(y, weight)
+    if isinstance(family, Gamma):
+        return read_positive(y, weight)
     return read_counts(y, weight, read_exposure(table, layout), describe_exposure(table, layout))
 
 

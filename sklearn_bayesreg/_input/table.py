@@ -34,7 +34,7 @@ def as_frame(values: Any) -> Any:
     ):
         raise TypeError(
             "A lazy frame works only in fit and partial_fit of ConjugateBernoulli, "
-            "ConjugateMultinomial, ConjugatePoisson and ConjugateGaussian. Collect it first."
+            "ConjugateMultinomial and the regressors. Collect it first."
         )
     return frame if isinstance(frame, nw.DataFrame) else None
 

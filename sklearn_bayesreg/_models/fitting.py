@@ -13,7 +13,7 @@ from .._input.dataset import Dataset
 from .._input.numbers import spells_numbers
 from .._input.totals import sum_by
 from .._reports.survey import with_population
-from .._solver.shape import ShapeLikelihood
+from .._solver.shape import CLOSE, EXACT, ROUGH, ShapeLikelihood
 from .._solver.threads import blas_threads
 from .._solver.units import Units
 from .._typing import Array
@@ -24,9 +24,6 @@ from .draft import Draft
 from .growth import add_supported_terms
 from .plan import Plan
 from .shaping import settle_shape
-
-#: How far a learned shape's log variance may be off: for the search, a learned prior, and else.
-_ROUGH, _CLOSE, _EXACT = 0.2, 0.02, 1e-6
 
 
 def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose: int) -> Fitted:
@@ -45,9 +42,9 @@ def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose:
         draft.add(terms, prior.n0)
         _warn_if_inert(draft)
         if plan.search:
-            settle_shape(draft, likelihood, _ROUGH)
+            settle_shape(draft, likelihood, ROUGH)
             add_supported_terms(draft, plan.found_n0 and plan.found_n0 / units.size)
-        settle_shape(draft, likelihood, _CLOSE if None in prior.n0 and not prior.ml else _EXACT)
+        settle_shape(draft, likelihood, CLOSE if None in prior.n0 and not prior.ml else EXACT)
         fitted = with_population(draft.finish(), training)
         fitted = replace(fitted, log_base=likelihood.log_base(draft.family))
     asked = [*state.prior.n0, *[plan.found_n0] * (len(fitted.n0) - len(prior.n0))]

@@ -3,31 +3,24 @@
 import numpy as np
 
 from .._solver.several_terms import Problem
-from .._solver.shape import ShapeLikelihood
+from .._solver.shape import CLOSE, MAX_ROUNDS, ShapeLikelihood
 from .._typing import Array
 from ..terms.base import Basis
 from ..terms.key import KeyBasis
 from .draft import Draft
 
-_MAX_ROUNDS = 30
-
 
 def settle_shape(draft: Draft, likelihood: ShapeLikelihood, tolerance: float) -> None:
     """Refit until the family's log variance moves by less than `tolerance`."""
-    for _ in range(0 if likelihood.is_known else _MAX_ROUNDS):
+    for _ in range(0 if likelihood.is_known else MAX_ROUNDS):
         mean, _, prior_weights, _ = draft.approach(3)
-        if tolerance < 1e-3 and isinstance(draft.solver, Problem):
+        if tolerance < CLOSE and isinstance(draft.solver, Problem):
             newton = draft.solver.newton
             newton.minimize(1e-12, 1e-10 * draft.solver.learner.pooled.information)
             mean = newton.point.mean
         mean = draft.family.interior(mean[:, 0])
         variance = _link_variance(draft, mean, prior_weights)
-        if not isinstance(draft.solver, Problem):
-            # Laplace's approximation is at the mode in η, which lies below Theorem 2's mean.
-            skew = draft.family.gradient(mean, draft.family.variance_slope(mean)) - 1
-            mean, variance = mean / (1 + skew * variance), variance / (1 + skew * variance)
-        leverage = likelihood.totals.size * draft.family.information(mean) * variance
-        family = likelihood.best(draft.family, mean, leverage)
+        family = likelihood.best(draft.family, mean, variance, isinstance(draft.solver, Problem))
         if likelihood.distance(family, draft.family) < tolerance:
             return
         draft.report(f"took {family!r}")

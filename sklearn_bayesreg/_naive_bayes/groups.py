@@ -12,6 +12,7 @@ from .._input.layout import locate
 from .._input.table import Table
 from .._typing import TermName
 from ..families import Family, Multinomial, get_family
+from ..families._shaped import ShapedFamily
 
 CATEGORICAL = "categorical"
 
@@ -34,6 +35,12 @@ class ColumnGroup:
 def column_family(family: Any) -> Family:
     """Return the family that a name or an object stands for, when it models columns."""
     found = get_family(family).with_free_variance()
+    if isinstance(found, ShapedFamily) and found.unknown:
+        given = ", ".join(f"{name}=..." for name in vars(found))
+        raise ValueError(
+            f"A column's shape is not learned here. Give it, as in "
+            f"families.{type(found).__name__}({given})."
+        )
     if found.vector and not (found.has_variance or found.has_trials):
         raise ValueError(f"A custom family must have a scalar statistic here; {found!r} does not.")
     return found

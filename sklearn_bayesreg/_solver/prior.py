@@ -61,6 +61,8 @@ class Pooled:
         self.weak = weak_n0(family, self.start)
         #: The dispersion of a model with no terms: for the Gaussian, the variance of y.
         self.variance, self.least_dispersion = 1.0, _RESOLUTION if prior.free_scale else 1.0
+        if prior.free_scale and not family.is_canonical:  # the family has a scale of its own
+            self.least_dispersion = 0.01
         constant = family.variance(self.mean).max() <= 4 * EPSILON * family.has_trials
         if family.quadratic:
             squares = totals.size @ (totals.means()[:, 0] - self.mean[0]) ** 2

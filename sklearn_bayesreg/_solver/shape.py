@@ -17,7 +17,7 @@ from scipy.special import gammaln
 from .._input.dataset import Dataset
 from .._input.integers import distinct_rows
 from .._input.row_sums import Outcomes, RowSums
-from .._input.totals import Totals, is_constant
+from .._input.totals import Totals, constant, is_constant
 from .._input.weights import Weighting
 from .._typing import Array
 from ..families import Gamma, NegativeBinomial, Tweedie
@@ -25,15 +25,22 @@ from ..families._compound import summed_peak
 from ..families._power import PowerFamily
 from ..families._regression import RegressionFamily
 from ..families._shaped import ShapedFamily
+from .closed_form import fit_levels
+from .level_posterior import LevelPosterior
 from .prior import Prior
 from .units import Units
 
+#: How far a learned shape's log variance may be off: for the search, a learned prior, and else.
+ROUGH, CLOSE, EXACT = 0.2, 0.02, 1e-6
+MAX_ROUNDS = 30
 #: Nearer 1 the density has spikes, which rounded amounts would sit on. Nearer 2 it is the Gamma.
 _POWERS = 1.02, 1.98
 #: The range of mean / θ: from where the counts are Poisson to where nearly all are zero.
 _CLUMPING = 1e-4, 1e6
 #: The least squared coefficient of variation that can be told from rounding.
 _RESOLUTION = 1e-10
+#: This share of the deviance about the pooled mean is taken for noise, even if a fit leaves none.
+_LEAST_NOISE = 1e-5
 #: Rows whose logs lie within this of each other are taken together.
 _BIN = 0.01
 
@@ -101,19 +108,38 @@ class ShapeLikelihood:
         """Return a family that suits the pooled mean."""
         if self.is_known:
             return self.given
-        mean, family = np.full(len(self.totals), self._pooled_mean), self.given
+        mean, family = self._pooled_means, self.given
         if not isinstance(family, PowerFamily):
             return self.best(family, mean, np.zeros(len(mean)))
         family = Tweedie(1.5, family.scale) if family.needs_rows else family
         return self._with_scale(family, mean, np.zeros(len(mean)))
 
-    def best(self, family: RegressionFamily, mean: Array, leverage: Array) -> RegressionFamily:
-        """Return the family that suits these means. `family` is the last one."""
+    def best(
+        self, family: RegressionFamily, mean: Array, variance: Array, is_mode: bool = True
+    ) -> RegressionFamily:
+        """Return the family that suits the last one's fit: each group's mean and variance in η."""
+        if not is_mode:  # Laplace's approximation is at the mode, which lies below the mean
+            skew = family.gradient(mean, family.variance_slope(mean)) - 1
+            mean, variance = mean / (1 + skew * variance), variance / (1 + skew * variance)
+        leverage = self.totals.size * family.information(mean) * variance
         if not isinstance(family, PowerFamily):
             return NegativeBinomial(self._theta(mean, leverage))
         if self.given.needs_rows:
             family = Tweedie(self._power(family, mean, leverage), family.scale)
         return self._with_scale(family, mean, leverage)
+
+    def fit_levels(self, prior: Prior) -> LevelPosterior:
+        """Return the posterior of one key whose levels are the groups, with its shape learned."""
+        posterior = fit_levels(self.start(), self.totals, prior)
+        for _ in range(0 if self.is_known else MAX_ROUNDS):
+            last, mean = posterior.family, posterior.family.interior(posterior.means[:-1, 0])
+            variance = (
+                (posterior.n0 > 0) / (self.totals.size + posterior.n0) / last.information(mean)
+            )
+            if self.distance(family := self.best(last, mean, variance, False), last) < CLOSE:
+                break
+            posterior = fit_levels(family, self.totals, prior)
+        return posterior
 
     def distance(self, first: RegressionFamily, second: RegressionFamily) -> float:
         """Return how far apart the log variances lie, at a low and at a high mean."""
@@ -147,6 +173,10 @@ class ShapeLikelihood:
     @cached_property
     def _pooled_mean(self) -> float:
         return float((self.totals.total.sum() or 0.5) / self.totals.size.sum())
+
+    @property
+    def _pooled_means(self) -> Array:
+        return constant(self._pooled_mean, len(self.totals))
 
     @cached_property
     def _distinct(self) -> Outcomes:
@@ -244,7 +274,8 @@ class ShapeLikelihood:
             return np.exp(log_scale) * (counts @ at - df @ taken) - deviance
 
         # No row's expected half deviance reaches 1, so the root lies above the first point.
-        least = max(deviance / counts.sum(), _RESOLUTION * np.exp(typical))
+        noise = max(deviance, _LEAST_NOISE * self._half_deviance(family, self._pooled_means))
+        least = max(noise / counts.sum(), _RESOLUTION * np.exp(typical))
         low = np.log(least)
         if not totals.total.any() or counts.sum() - df.sum() <= 1:  # nothing to go on
             return family.with_scale(np.exp(typical))

@@ -55,7 +55,7 @@ class TuneRegSearchCV(MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : estimator
-        ConjugateBernoulli, ConjugateMultinomial, ConjugatePoisson or ConjugateGaussian (``n0``);
+        Any of this package's classifiers and regressors but ConjugateNB (``n0``);
         Ridge, Lasso or PoissonRegressor (``alpha``); ElasticNet (``alpha``, ``l1_ratio``); or
         LogisticRegression (``C``, ``l1_ratio``); bare or last in a Pipeline. Any other estimator
         needs `training_loss` and `penalties`.
