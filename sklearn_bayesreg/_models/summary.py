@@ -42,10 +42,12 @@ def population_for(model: Model, columns: tuple[int, ...]) -> Population:
     fitted = model.solution
     if fitted.population is not None:
         return fitted.population
-    dataset = model.require_stream().dataset
-    dataset = replace(dataset, totals=fitted.units.totals(dataset.totals))
-    training = Training(dataset, model.layout, (), fitted.spelled, False, None)
-    return Survey(as_normal(fitted), training).describe([columns])
+    if columns not in fitted.surveys:
+        dataset = model.require_stream().dataset
+        dataset = replace(dataset, totals=fitted.units.totals(dataset.totals))
+        training = Training(dataset, model.layout, (), fitted.spelled, False, None)
+        fitted.surveys[columns] = Survey(as_normal(fitted), training).describe([columns], [columns])
+    return fitted.surveys[columns]
 
 
 def level_estimates(model: Model, key: KeyBasis) -> LevelEstimates:

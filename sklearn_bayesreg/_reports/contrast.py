@@ -21,7 +21,6 @@ from ..terms.population import Population
 from ..terms.slopes import SlopesBasis
 from .parts import Part, features_of, parts_reading
 from .standardise import standardise
-from .survey import overall
 
 SCALES = "difference", "ratio", "link"
 #: A variance this many times that of the overall mean is set by rounding, and not by data.
@@ -226,7 +225,7 @@ def _prior_precisions(posterior: NormalPosterior, row: Array) -> Array:
 def _check_identified(posterior: NormalPosterior, population: Population, apart: Array) -> None:
     family, covariance = posterior.family, posterior.covariances[0]
     variance = apart @ covariance.apply(apart)
-    mean = family.interior(overall(family, population.cells)[0])
+    mean = family.interior(population.cells.overall(family)[0])
     information = population.size * family.information(mean)[0, 0] / posterior.dispersion
     unbounded = variance * information > _UNIDENTIFIED * (apart @ apart)
     if unbounded or abs(1 - variance * _prior_precisions(posterior, apart)[1, 0]) < 1e-7:

@@ -15,7 +15,6 @@ from ..terms.key import KeyBasis
 from ..terms.population import Population
 from .parts import level_values
 from .standardise import standardise
-from .survey import overall
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class LevelEstimates:
         posterior, family = fitted.posterior, fitted.posterior.family
         assert isinstance(posterior, NormalPosterior)
         found = standardise(fitted, population, level_values(fitted, key))
-        (whole, whole_slope), mean = overall(family, population.cells), found.mean
+        (whole, whole_slope), mean = population.cells.overall(family), found.mean
         variance, crossed, whole_variance = np.empty((3, *mean.shape))
         for at, covariance in enumerate(posterior.covariances):
             row, shared = population.row[:, at], found.shared[:, at]

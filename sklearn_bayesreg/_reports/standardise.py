@@ -14,7 +14,6 @@ from ..terms.base import Fitted
 from ..terms.key import KeyBasis
 from ..terms.population import Background, Cells, Population, Strata
 from .parts import Part, features_of, parts_reading
-from .survey import overall
 
 #: How many pairs of a setting and a stratum are worked on at once.
 _PAIRS = 2**16
@@ -81,7 +80,7 @@ def _derived(family: RegressionFamily, population: Population, parts: list[Part]
     if not family.quadratic and len(parts) == 1 and variances[0] is not None:
         spread = np.sqrt(variances[0]) @ parts[0].coefficients
         wider = cells.average(family, np.stack([spread, -spread]))[0].mean(0)
-        constant -= _link(family, wider) - _link(family, overall(family, cells)[0][0])
+        constant -= _link(family, wider) - _link(family, cells.overall(family)[0][0])
     return Background(constant, cells, None, {})
 
 
@@ -91,6 +90,7 @@ class _Joint:
     def __init__(self, part: Part, strata: Strata, values: Mapping[int, Array]) -> None:
         self.part, self.strata, self.values = part, strata, values
         self.family, self.n_settings = part.posterior.family, len(next(iter(values.values())))
+        self.kept = np.zeros(strata.share.shape) if strata.kept is None else strata.kept
         weight, rows, met = strata.cells.weight, [], []
         for n_settings, setting, stratum, block in self._pairs():
             own = part.rows(block)
@@ -100,7 +100,7 @@ class _Joint:
         #: Each setting's row, averaged by size and then by each channel's shares.
         self.rows = [sparse.vstack(batches, format="csr") for batches in zip(*rows, strict=True)]
         #: What each setting adds to the background, on average.
-        self.effect = self.rows[0] @ part.posterior.coefficients - weight @ strata.kept
+        self.effect = self.rows[0] @ part.posterior.coefficients - weight @ self.kept
         unseen = np.maximum(weight @ weight - np.concatenate(met), 0)
         unseen *= isinstance(part.basis, KeyBasis)
         self.unknown = np.outer(unseen, part.posterior.unseen_variance[part.number])
@@ -113,7 +113,7 @@ class _Joint:
         for n_settings, setting, stratum, block in self._pairs():
             at, start = slice(start, start + n_settings), start + n_settings
             even, bare = shift[at], shift[at] - self.effect[at]
-            varied = bare[setting] + block.apply(self.part.coefficients) - self.strata.kept[stratum]
+            varied = bare[setting] + block.apply(self.part.coefficients) - self.kept[stratum]
             average = _summing(setting, cells.weight[stratum], n_settings)
             after, before = (
                 average @ cells.means(family, own, stratum) for own in (varied, even[setting])

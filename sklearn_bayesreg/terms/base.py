@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -98,6 +99,11 @@ class Fitted:
     #: by the term's position.
     effect_covariances: dict[int, Array] | None = None
 
+    @cached_property
+    def surveys(self) -> dict[tuple[int, ...], Population]:
+        """Without a `population`, those that reports have worked out, by their columns."""
+        return {}
+
     def block(self, term: "Basis") -> int | None:
         """Return a term's position among the posterior's blocks."""
         return next((block for block, at in enumerate(self.active) if self.terms[at] is term), None)
@@ -154,6 +160,10 @@ class Basis(ABC):
     @abstractmethod
     def block(self, features: Features) -> Block:
         """Return the term's part of the model matrix for these rows."""
+
+    def training_block(self, training: Training) -> Block:
+        """Return `block` for the training rows."""
+        return self.block(training.features)
 
     @abstractmethod
     def effects(self, training: Training, n0: float | None, others: Sequence["Basis"]) -> Effects:

@@ -77,8 +77,12 @@ class KeyBasis(Basis):
         ]
         return Grouped(self.levels.find(codes, features.numbered), self.width)
 
+    def training_block(self, training: Training) -> Grouped:
+        codes = training.memo.get(("level", self.name))
+        return self.block(training.features) if codes is None else Grouped(codes, self.width)
+
     def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
-        block = Grouped(training.memo["level", self.name], self.width)
+        block = self.training_block(training)
         if not self.is_conjugate:
             batch = Batch(np.arange(self.width), self.totals.size.mean())
             return Effects(block, Normal, n0, [batch])

@@ -1,13 +1,11 @@
 """What reports need to know of the training rows: averages over groups of them, and no row."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from .._input.totals import sum_by, times
 from .._typing import Array
-from ..families._regression import RegressionFamily, row_sums
+from ..families._regression import RegressionFamily
 
 
 @dataclass(frozen=True)
@@ -21,21 +19,17 @@ class Cells:
     #: How far that moves for a unit of η: under 1 where the link bends across its rows.
     response: Array
 
-    @classmethod
-    def of(cls, family: RegressionFamily, mean: Array, size: Array, codes: Array) -> Self:
-        """Group rows of these means and sizes. Empty groups are left out."""
-        weight = sum_by(codes, size, n_cells := codes.max() + 1)
-        used = weight > 0
-        weight, totals = weight[used], sum_by(codes, times(size, mean), n_cells)[used]
-        pooled, response = family.interior(totals / weight[:, None]), np.ones(len(weight))
-        if family.has_trials:
-            spread = sum_by(codes, times(size, row_sums(family.variance(mean))), n_cells)[used]
-            response = np.minimum(spread / weight / row_sums(family.variance(pooled)), 1)
-        return cls(weight / weight.sum(), family.link(pooled), response)
-
     def means(self, family: RegressionFamily, shift: Array, at: Array | slice) -> Array:
         """Return the means of some cells, with their rows' η moved by `shift`."""
         return family.inverse_link(self.eta[at] + self.response[at, None] * shift)
+
+    def mean(self, family: RegressionFamily, shift: Array) -> Array:
+        """Return the mean over all cells at one shift."""
+        return self.weight @ self.means(family, shift, slice(None))
+
+    def overall(self, family: RegressionFamily) -> tuple[Array, Array]:
+        """Return `average` with no shift."""
+        return self.average(family, np.zeros((1, self.eta.shape[1])))
 
     def average(self, family: RegressionFamily, shift: Array) -> tuple[Array, Array]:
         """Return the mean over all cells for each row of `shift`, and its derivative in η."""
@@ -54,9 +48,9 @@ class Strata:
     #: Each stratum's value, by column. A joint key needs none: its levels say.
     values: dict[int, Array]
     cells: Cells
-    #: The part of the term's effect that the background keeps, and each stratum's share in the
-    #: background's average row. Both have a column a channel.
-    kept: Array
+    #: Any part of the term's effect that the background keeps, with a column a channel.
+    kept: Array | None
+    #: Each stratum's share in the background's average row, likewise.
     share: Array
 
 

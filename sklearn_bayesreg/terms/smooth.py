@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse, stats
 
 from .._input.features import Features
-from .._solver.blocks import Design, Expansion, Grouped
+from .._solver.blocks import Block, Design, Expansion, Grouped
 from .._solver.effects import Batch, Effects
 from .._solver.normal_posterior import NormalPosterior
 from .._solver.penalties import Normal
@@ -34,7 +34,11 @@ class SmoothBasis(Basis):
         own = (training.coefficient_n0 or {}).get(self.name, ())
         strengths = np.array(own) if n0 is not None and len(own) == self.width else n0
         batches = self.batches(training.dataset.totals.size.sum())
-        return Effects(self.block(training.features), Normal, strengths, batches)
+        training.memo["block", self.term] = block = self.block(training.features)
+        return Effects(block, Normal, strengths, batches)
+
+    def training_block(self, training: Training) -> Block:
+        return training.memo.get(("block", self.term)) or self.block(training.features)
 
     def explained(self, fitted: Fitted) -> Array:
         variance = 0.0 if self.variance is None else self.variance.sum()
