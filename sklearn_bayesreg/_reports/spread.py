@@ -159,6 +159,8 @@ class _Spreads:
         if isinstance(basis, KeyBasis):
             shares = basis.totals.size / basis.totals.size.sum()
             covariances = shares[:, None] * (effects - shares @ effects)
+        elif isinstance(basis, RandomSlopeBasis):
+            covariances = effects * (basis.key.totals.size / basis.key.totals.size.sum())[:, None]
         elif isinstance(basis, LevelSizeBasis):
             covariances = effects * np.cov(
                 basis.covariate, aweights=basis.key.totals.size, bias=True

@@ -70,6 +70,11 @@ class Learner:
         starts = [component.start(self._first_dispersion) for component in self.components]
         #: Where each component's state starts.
         self._heads = np.cumsum([0, *map(len, starts)])[:-1]
+        #: Of each block, or 0 if it is not grouped; and each batch's block and place in the state.
+        self._n_levels = np.array([b.width * isinstance(b, Grouped) for b in design.blocks])
+        pairs = zip(self.components, self._heads, strict=True)
+        batches = [(c.term, head + at) for c, head in pairs for at in range(c.n_batches)]
+        self._batch_terms, self._batch_slots = np.reshape(batches, (-1, 2)).astype(np.intp).T
         self._set_state(np.concatenate([*starts, []]))
 
     @property
@@ -274,6 +279,8 @@ class Learner:
 
     def _weak(self, component: Component) -> float:
         """Return what one observation is worth, when finer keys' effects are part of its noise."""
-        n_levels = len(component.members) if component.term in self.keys else 0
-        finer = [c.term in self.keys and len(c.members) > n_levels for c in self.components]
-        return float(1 / (1 / self.pooled.weak + np.exp(-self._state[self._heads[finer]]).sum()))
+        n_levels = self._n_levels[component.term]
+        finer = self._n_levels[self._batch_terms] > n_levels
+        return float(
+            1 / (1 / self.pooled.weak + np.exp(-self._state[self._batch_slots[finer]]).sum())
+        )
