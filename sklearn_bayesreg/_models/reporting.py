@@ -19,7 +19,7 @@ from ..terms.slopes import SlopesBasis
 from .base import ConjugateModel
 from .model import Model
 from .plan import ByTerm
-from .summary import check_coverage, population_for
+from .summary import check_coverage, learned_priors, population_for
 
 _INTERCEPT = "intercept"
 
@@ -131,9 +131,8 @@ def _read_values(fitted: Fitted, at: int, pair: tuple[Any, ...], name: str) -> A
 def _contrast(
     model: Model, at: int, values: Array, scale: str, coverage: float
 ) -> dict[str, Array]:
-    fitted, given = model.solution, model.prior.n0
-    given = (*given, *[model.plan.found_n0] * (len(fitted.terms) - len(given)))
-    normal, learned = as_normal(fitted), [n0 is None for n0 in given]
+    fitted, learned = model.solution, learned_priors(model)
+    normal = as_normal(fitted)
     _check_informed(normal, at, values)
     if isinstance(fitted.posterior, LevelPosterior):
         key = fitted.terms[fitted.active[0]]

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from .._base.parameters import is_between
+from .._reports.discoveries import level_q_values
 from .._reports.levels import LevelEstimates
 from .._reports.parts import as_normal, level_values
 from .._reports.standardise import standardise
 from .._reports.survey import Survey
-from .._solver.distributions import central_interval, conjugate, conjugate_interval, q_values
+from .._solver.distributions import central_interval, conjugate_interval, q_values
 from .._solver.level_posterior import LevelPosterior
 from .._typing import Array, TermName
-from ..terms.base import Basis, Report, Term
+from ..terms.base import Basis, Term
 from ..terms.key import KeyBasis
 from ..terms.population import Population
 from ..terms.training import Training
@@ -70,30 +71,18 @@ def prior_centres(model: Model, key: KeyBasis) -> tuple[Array, Array]:
     return found.mean, found.response
 
 
+def learned_priors(model: Model) -> list[bool]:
+    """Return, for each term, whether the data chose its n0."""
+    found = [model.plan.found_n0] * (len(model.solution.terms) - len(model.prior.n0))
+    return [n0 is None for n0 in (*model.prior.n0, *found)]
+
+
 def summarize(
     model: Model, labels: Array, term: TermName | None, coverage: float, threshold: float | None
 ) -> dict[str, Array]:
-    chosen, fitted, (low, high) = (
-        choose_term(model, labels, term),
-        model.solution,
-        model.family.bounds,
-    )
-    if isinstance(chosen, KeyBasis):
-        if threshold is not None and not low <= threshold <= high:
-            raise ValueError(f"threshold must lie between {low} and {high}; got {threshold}.")
-        columns, law, arguments = _levels(model, chosen, labels, coverage)
-    else:
-        columns, law, arguments = chosen.report(fitted, labels)
-        bounds = central_interval(law, arguments, coverage)
-        columns["lower"], columns["upper"] = bounds[..., 0], bounds[..., 1]
-        for at in chosen.numbers_read:
-            for name in "key", f"key_{labels[at]}":
-                if name in columns and (name != "key" or len(chosen.columns) == 1):
-                    columns[name] = fitted.shown(at, columns[name])
-    if threshold is not None:
-        columns["prob_exceeds"] = law.sf(threshold, *arguments)
-        errors = law.cdf(threshold, *arguments)
-        columns["q_value"] = np.apply_along_axis(q_values, 0, errors) if len(errors) else errors
+    chosen = choose_term(model, labels, term)
+    tabulate: Any = _levels if isinstance(chosen, KeyBasis) else _effects
+    columns = tabulate(model, chosen, labels, coverage, threshold)
     table = {}
     for name, values in columns.items():
         if values.ndim == 1:
@@ -107,14 +96,30 @@ def summarize(
     return table
 
 
-def _levels(model: Model, key: KeyBasis, labels: Array, coverage: float) -> Report:
-    fitted, found, totals = model.solution, level_estimates(model, key), key.totals
-    posterior, block, (order, names) = (
-        fitted.posterior,
-        fitted.block(key),
-        key.named_levels(fitted, labels),
-    )
-    law, arguments = conjugate(posterior.family, found.mean, found.strength)
+def _effects(
+    model: Model, term: Basis, labels: Array, coverage: float, threshold: float | None
+) -> dict[str, Array]:
+    fitted = model.solution
+    columns, law, arguments = term.report(fitted, labels)
+    bounds = central_interval(law, arguments, coverage)
+    columns["lower"], columns["upper"] = bounds[..., 0], bounds[..., 1]
+    for at in term.numbers_read:
+        name = "key" if len(term.columns) == 1 else f"key_{labels[at]}"
+        if name in columns:
+            columns[name] = fitted.shown(at, columns[name])
+    if threshold is not None:
+        columns["prob_exceeds"] = law.sf(threshold, *arguments)
+        columns["q_value"] = q_values(law.cdf(threshold, *arguments))
+    return columns
+
+
+def _levels(
+    model: Model, key: KeyBasis, labels: Array, coverage: float, threshold: float | None
+) -> dict[str, Array]:
+    fitted, totals, (low, high) = model.solution, key.totals, model.family.bounds
+    if threshold is not None and not low <= threshold <= high:
+        raise ValueError(f"threshold must lie between {low} and {high}; got {threshold}.")
+    found, posterior, block = level_estimates(model, key), fitted.posterior, fitted.block(key)
     bounds = conjugate_interval(posterior.family, found.mean, found.strength, coverage)
     ratio, ends = found.ratios(bounds)
     columns = {
@@ -129,5 +134,12 @@ def _levels(model: Model, key: KeyBasis, labels: Array, coverage: float) -> Repo
         "ratio_lower": ends[..., 0],
         "ratio_upper": ends[..., 1],
     }
-    ordered = {name: own.take(order, axis=0) for name, own in columns.items() if own is not None}
-    return Report(names | ordered, law, tuple(own.take(order, axis=0) for own in arguments))
+    if threshold is not None:
+        learned = learned_priors(model)[fitted.terms.index(key)]
+        columns["prob_exceeds"], columns["q_value"] = level_q_values(
+            fitted, key, found, threshold, learned
+        )
+    order, names = key.named_levels(fitted, labels)
+    return names | {
+        name: own.take(order, axis=0) for name, own in columns.items() if own is not None
+    }

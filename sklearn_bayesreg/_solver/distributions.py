@@ -133,6 +133,9 @@ def quadrature() -> tuple[Array, Array]:
 
 def q_values(error_chance: Array) -> Array:
     """Return the expected share of false discoveries if every level as sure as this is chosen."""
-    ordered = np.sort(error_chance)
-    running = ordered.cumsum() / np.arange(1, len(ordered) + 1)
-    return running[np.searchsorted(ordered, error_chance, side="right") - 1]
+    result, counts = np.empty(error_chance.shape), np.arange(1, len(error_chance) + 1)
+    for at, own in enumerate(error_chance.T):
+        order = np.argsort(own)
+        last = np.searchsorted(own[order], own[order], side="right") - 1
+        result[order, at] = (own[order].cumsum() / counts)[last]
+    return result
