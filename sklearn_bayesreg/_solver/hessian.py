@@ -80,6 +80,11 @@ class Partition:
         slots[core] = np.arange(len(core))
         return slots
 
+    def are_keys(self, blocks: list[int]) -> bool:
+        """Return whether these blocks are all plain indicators."""
+        found = (self.design.blocks[at] for at in blocks)
+        return all(isinstance(block, Grouped) and block.values is None for block in found)
+
     def cross(self, first: int, second: int, weights: Array) -> Matrix:
         """Return the weighted products of two blocks' columns."""
         a, b = self.design.blocks[first], self.design.blocks[second]

@@ -152,7 +152,8 @@ class SlopesBasis(Basis):
 
 
 def _columns_with_gaps(X: Matrix) -> Array:
-    if sparse.issparse(X):
+    # The sum of squares is the quickest pass there is.
+    if sparse.issparse(X) or not np.isnan(np.vdot(flat := X.ravel("K"), flat)):
         return np.zeros(0, dtype=np.intp)
     return np.flatnonzero(np.isnan(np.ones(len(X)) @ X))
 
