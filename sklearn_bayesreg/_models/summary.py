@@ -44,7 +44,8 @@ def population_for(model: Model, columns: tuple[int, ...]) -> Population:
     if fitted.population is not None:
         return fitted.population
     if columns not in fitted.surveys:
-        dataset = model.require_stream().dataset
+        assert model.stream is not None
+        dataset = model.stream.dataset
         dataset = replace(dataset, totals=fitted.units.totals(dataset.totals))
         training = Training(dataset, model.layout, (), fitted.spelled, False, None)
         fitted.surveys[columns] = Survey(as_normal(fitted), training).describe([columns], [columns])

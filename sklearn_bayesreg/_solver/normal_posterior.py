@@ -35,6 +35,8 @@ class NormalPosterior(Posterior):
     correlated: Sequence[tuple[list[int], Array]] = ()
     #: The log marginal likelihood without `Fitted.log_base`, or what computes it when needed.
     evidence: float | Callable[[], float] = np.nan
+    #: The dispersion that the priors' n0 are relative to.
+    learned_with: float | None = None
 
     @property
     def covariances(self) -> list[Covariance]:

@@ -130,6 +130,7 @@ def _normal_posterior(old: Saved) -> Saved:
         "precisions": None,
         "correlated": (),
         "evidence": np.nan,
+        "learned_with": None,
     }
     return Saved("normal_posterior", fields)
 

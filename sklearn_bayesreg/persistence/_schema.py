@@ -177,7 +177,7 @@ RECORDS = {
     "normal_posterior": Record(
         NormalPosterior,
         f"{_POSTERIOR} slices coefficients credibility covariances=uncertainty unseen_variance "
-        "penalties free_intercept precisions correlated evidence",
+        "penalties free_intercept precisions correlated evidence learned_with",
         evidence=attrgetter("log_evidence"),
         uncertainty=attrgetter("covariances"),
     ),
