@@ -26,6 +26,8 @@ def settle_shape(draft: Draft, likelihood: ShapeLikelihood, tolerance: float) ->
         draft.report(f"took {family!r}")
         draft.family = family
         draft.add([], [])
+        # A term that plain likelihood switched off under the last shape gets another hearing.
+        draft.starts = {t: s for t, s in draft.starts.items() if np.isfinite(s.shared_n0).all()}
 
 
 def _link_variance(draft: Draft, mean: Array, prior_weights: dict[Basis, Array]) -> Array:

@@ -73,7 +73,7 @@ def key_hyperprior(
         trust *= replication(levels, levels.size)
         if pooled.fixed_mean is None and not prior.ml:
             free_shares = family.free_parameters(levels.channels)
-    elif family.quadratic and prior.dispersion is None:
+    elif (family.quadratic or not family.is_canonical) and prior.dispersion is None:
         # Means of unequal precision also show it, since the noise differs between them.
         unequal = 0.0 if levels.size is levels.rows else np.log(levels.size / levels.rows).std()
         trust *= max(replication(levels), min(4 * float(unequal), 1.0))

@@ -12,7 +12,7 @@ from typing import Self, cast
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.optimize import brentq, minimize_scalar
-from scipy.special import gammaln
+from scipy.special import digamma, gammaln
 
 from .._input.dataset import Dataset
 from .._input.integers import distinct_rows
@@ -197,18 +197,17 @@ class ShapeLikelihood:
     def _theta(self, mean: Array, leverage: Array) -> float:
         rows, size, total = self._distinct, self.totals.size, self.totals.total[:, 0]
 
-        def loss(log_clumping: float) -> float:
-            family = NegativeBinomial(self._pooled_mean * np.exp(-log_clumping))
-            assert family.theta is not None
-            logs = np.log1p(mean / family.theta)
-            fit = (size * family.theta + total - leverage / 2) @ logs
-            fit += total.sum() * np.log(family.theta)
-            return fit - rows.copies @ family.log_base(rows.size, rows.total)
+        def slope(log_theta: float) -> float:
+            theta = np.exp(log_theta)
+            own = rows.size * theta
+            rise = rows.copies @ (own * (digamma(own + rows.total) - digamma(own)))
+            rise += (size * theta + total - leverage / 2) @ (mean / (theta + mean))
+            return rise - theta * size @ np.log1p(mean / theta) - total.sum()
 
-        least, most = np.log(_CLUMPING)
-        best = minimize_scalar(loss, bounds=(least, most), options={"xatol": 1e-5})
-        is_poisson = loss(least) <= best.fun + 1e-6 or not total.any()
-        return self._pooled_mean * np.exp(-(least if is_poisson else best.x))
+        high, low = np.log(self._pooled_mean / np.array(_CLUMPING))
+        if not total.any() or slope(high) >= 0:
+            return np.exp(high)
+        return np.exp(low if slope(low) <= 0 else brentq(slope, low, high, xtol=1e-10))
 
     def _power(self, family: PowerFamily, mean: Array, leverage: Array) -> float:
         """Maximise the likelihood, with the scale at its best for each power unless it is given."""
