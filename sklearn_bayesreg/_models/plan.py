@@ -57,7 +57,6 @@ class Plan:
         search = (
             is_word(n0, "auto") if is_word(estimator.search, "auto") else bool(estimator.search)
         )
-        search &= not table.is_sparse
         more = {term: term for term in terms if term.form or not (term in keys or term == Slopes())}
         if search and layout.numeric:
             more[Slopes()] = Slopes.of((), [BOUNDED])
@@ -66,7 +65,7 @@ class Plan:
             named = {at for group in groups for at in group}
             unnamed = {at: table.order(at) for at in layout.key_columns if at not in named}
         found_n0 = None if n0 is None or isinstance(n0, str | Mapping) else float(n0)
-        return layout, cls(tuple(more.values()), search, found_n0, unnamed)
+        return layout, cls(tuple(more.values()), search and not table.is_sparse, found_n0, unnamed)
 
     def terms(self, layout: Layout) -> list[Term]:
         """Return the keys, the slopes and then the rest, which is the order of the prior's n0."""

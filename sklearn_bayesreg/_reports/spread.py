@@ -114,23 +114,34 @@ class _Spreads:
             excess = reliability * pull
         if not self.posterior.family.has_trials:  # the noise is an estimate too
             degrees = 1 / (1 / degrees + (1 - reliability) ** 2 / max(levels.rows.sum() - df, 1))
-        ratios = max(1 + excess, 0) * degrees / stats.chi2.isf(self.tails, degrees)
+        ratios = max(1 + excess, 1 - reliability) * degrees / stats.chi2.isf(self.tails, degrees)
         ratios = np.maximum(1 + (ratios - 1) / reliability, 0)
         ratios = np.array([1, min(ratios[0], 1), max(ratios[1], 1)])
         ratios[:2] *= np.isfinite(n0)
         sd = self._prior_sd(basis, finite / np.maximum(ratios, 1e-30)) * (ratios > 0)
         if isinstance(basis, RandomSlopeBasis):
-            return Spread(sd * basis.scale, df, sd[0] ** 2 * basis.mean_square)
-        if basis.term in self.correlated:
-            strengths = [n0, *(self.n0[own.term] for own in self.correlated[basis.term])]
-            at_means = SharedCovariance(self.correlated[basis.term], [*strengths], False).prior
-            return Spread(sd, df, sd[0] ** 2 * n0 * cast(Array, at_means.covariance)[0, 0])
-        return Spread(sd, df, sd[0] ** 2)
+            return Spread(sd * basis.scale, df, sd[0] ** 2)
+        return Spread(sd, df, self._at_means(basis, sd[0] ** 2))
+
+    def _at_means(self, key: KeyBasis, at_zero: float) -> float:
+        """Return the variance between a key's levels where its slopes' columns are average."""
+        variance = at_zero
+        if slopes := self.correlated.get(key.term):
+            n0 = [self.n0[own.term] for own in (key, *slopes)]
+            covariance = cast(Array, SharedCovariance(slopes, [*n0], False).prior.covariance)
+            variance *= n0[0] * covariance[0, 0]
+        for slope in self.fitted.terms:
+            is_own = isinstance(slope, RandomSlopeBasis) and slope.key.name == key.name
+            if is_own and 0 < (own := self.n0[slope.term]) < np.inf:
+                offset = cast(RandomSlopeBasis, slope).mean_square - 1
+                variance += offset * self._prior_sd(slope, np.array([own]))[0] ** 2
+        return variance
 
     def _prior_sd(self, basis: Basis, n0: Array) -> Array:
         """A conjugate prior may have one long tail on the link scale, so quantiles measure it."""
         family, mean = self.posterior.family, self.posterior.prior_mean
-        strength = (n0 / self.posterior.dispersion)[:, None]
+        noise = getattr(self.posterior, "learned_with", None) or self.posterior.dispersion
+        strength = (n0 / noise)[:, None]
         if (
             not (isinstance(basis, KeyBasis) and basis.is_conjugate)
             or basis.term in self.correlated

@@ -90,6 +90,7 @@ def conclude(
         free_intercept=bool(n0[-1] == 0),
         precisions=(tight / dispersion, loose / dispersion),
         correlated=correlated,
+        learned_with=learned_with if learner.components else None,
     )
     return Fit(posterior, typical, [n0[at] for at in slices])
 

@@ -9,6 +9,7 @@ from scipy import sparse, stats
 
 from .._input.features import Features
 from .._input.layout import SLOPES
+from .._input.patterns import with_data
 from .._input.scaling import Scaling, survey
 from .._solver.blocks import Columns, Grouped
 from .._solver.criterion import replication
@@ -80,11 +81,9 @@ class SlopesBasis(Basis):
     def block(self, features: Features) -> Columns:
         X, scaling = features.numeric, self.scaling
         X = _filled(X, scaling.centre, _columns_with_gaps(X), self.gaps)
-        if BOUNDED in self.term.form and not sparse.issparse(X):
+        if BOUNDED in self.term.form:
             span = 1 / np.where(scaling.inverse_range > 0, scaling.inverse_range, 1e-300)
-            low, high = scaling.low - span, scaling.low + 2 * span
-            least, greatest, _ = survey(X, np.zeros(len(X)))
-            X = X.clip(low, high) if (least < low).any() or (greatest > high).any() else X
+            X = _clipped(X, scaling.low - span, scaling.low + 2 * span)
         return Columns(X, scaling.centre, scaling.inverse_range)
 
     def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
@@ -156,6 +155,13 @@ def _columns_with_gaps(X: Matrix) -> Array:
     if sparse.issparse(X) or not np.isnan(np.vdot(flat := X.ravel("K"), flat)):
         return np.zeros(0, dtype=np.intp)
     return np.flatnonzero(np.isnan(np.ones(len(X)) @ X))
+
+
+def _clipped(X: Matrix, low: Array, high: Array) -> Matrix:
+    if sparse.issparse(X):
+        return with_data(X, X.data.clip(low.take(X.indices), high.take(X.indices)))
+    least, greatest, _ = survey(X, np.zeros(len(X)))
+    return X.clip(low, high) if (least < low).any() or (greatest > high).any() else X
 
 
 def _filled(X: Matrix, fill: Array, gaps: Array, indicated: Array) -> Matrix:
