@@ -12,18 +12,20 @@ from .._typing import Array
 from ..families._regression import bounded_exp
 
 
-def centred(effects: Array, data: Array, prior: Array) -> tuple[Array, float]:
+def centred(effects: Array, data: Array, fitted: Array, prior: Array) -> tuple[Array, float]:
     """Return a key's effects about the mean of its levels, and the shift in η that makes up for it.
 
-    Each level is Theorem 2 given the other terms, with this precision from `data` and `prior`. The
-    prior mean moves to where Bühlmann and Straub put it, as it does for one key alone.
+    Given the other terms a level is Theorem 2, with the precision of its `data` and the one
+    `fitted` for its prior. It is taken again with this `prior` precision, about Bühlmann and
+    Straub's mean, as it would be for one key alone.
     """
-    weight = prior / (data + prior)
-    if not (credibility := (1 - weight).sum()) > 1e-9:
+    credibility = data / (data + prior)
+    if not credibility.sum() > 1e-6:
         return effects, 0.0
-    rise = max(np.expm1(effects).sum() / credibility, 0.0)
-    shift = float(np.log1p(rise))
-    return np.log(bounded_exp(effects) + weight * rise) - shift, shift
+    ratios = bounded_exp(effects)
+    own = np.maximum(data * ratios + fitted * (ratios - 1), 0) / (data + prior)
+    mean = max(own.sum() / credibility.sum(), 1.0)
+    return np.log(own / mean + prior / (data + prior)), float(np.log(mean))
 
 
 def balancing_step(expected: Array, change: Array, observed: float) -> float:

@@ -7,7 +7,6 @@ from typing import Any, cast
 import numpy as np
 
 from .._typing import Array
-from .balance import centred
 from .closed_form import Evidence
 from .criterion import Hyperprior, evidence_slope, excess_noise, key_hyperprior
 from .effects import Effects, starting_n0
@@ -121,10 +120,11 @@ class KeyStrength(Component):
             # Small counts are far from normal, so a level is conjugate given the other terms.
             # Their uncertainty then enters as it does for a normal.
             mean, data, prior = newton.levels(self.term)
-            strength, effects = n0 * (1 + data / prior), newton.coefficients[self.members]
+            effects, own = newton.coefficients[self.members], prior
             if not newton.family.is_canonical and newton.learns_mean:
-                effects = centred(effects, data, prior)[0]
+                effects, _, own = newton.centred_key(self.term)
                 mean = newton.prior_mean * np.exp(effects)
+            strength = n0 * (1 + data / own)
             evidence = evidence_slope(
                 newton.family,
                 n0 / fit.dispersion,

@@ -16,7 +16,7 @@ from .._typing import Array
 from ..families._regression import RegressionFamily
 from ..families._shaped import ShapedFamily
 from .criterion import replication
-from .newton import Point
+from .point import Point
 
 #: Rows that expect less than this share of an outcome's pooled rate count less toward the
 #: dispersion. One event where almost none is expected has a χ² without bound.
@@ -25,6 +25,8 @@ _RARE = 0.05
 _MAX_CORRECTION = 10.0
 #: The dispersion of amounts rests on at least this many levels, and not on one with a huge row.
 _LEVELS_HEARD = 30
+#: Levels of few events show little of it. What they show is raised to at most this power.
+_MAX_POWER = 3
 
 
 def within_dispersion(family: RegressionFamily, totals: Totals, least: float) -> float:
@@ -50,9 +52,7 @@ def within_dispersion(family: RegressionFamily, totals: Totals, least: float) ->
     )
 
 
-def dispersion_within_key(
-    point: Point, pooled_mean: Array, codes: Array, own_mean: Array, other_df: float
-) -> float:
+def dispersion_within_key(point: Point, codes: Array, other_df: float) -> float:
     """Like `within_dispersion`, at least 1, for a key beside other terms that use `other_df`.
 
     Under heavy tails Pearson's χ² about a shrunken fit takes in the key's own effects, and at that
@@ -65,20 +65,14 @@ def dispersion_within_key(
     squares = information * np.square(ratio - level_ratio.take(codes))
     if totals.scatter is not None:
         squares += family.pearson(totals.scatter, point.mean)
-    weights = _row_weights(family, point.mean, pooled_mean)
+    # One event in a row that expects almost none has a χ² without bound.
+    weights = information / totals.rows
+    weights /= (np.bincount(codes, weights * information) / held).take(codes)
     degrees = weights * (totals.rows - totals.importance() * information / held.take(codes))
-    degrees = np.bincount(codes, degrees).clip(0)
-    degrees *= max(1 - other_df / totals.rows.sum(), 0)
-    size = held / family.information(own_mean)
-    found = _given_totals(
-        family,
-        np.bincount(codes, weights * squares),
-        degrees,
-        size,
-        level_ratio * own_mean,
-        own_mean,
-    )
-    return max(found, 1.0)
+    degrees = np.bincount(codes, degrees).clip(0) * max(1 - other_df / totals.rows.sum(), 0)
+    typical = np.bincount(codes, information * mean) / held
+    observed, size = np.bincount(codes, weights * squares), held / family.information(typical)
+    return max(_given_totals(family, observed, degrees, size, level_ratio * typical, typical), 1.0)
 
 
 def _given_totals(
@@ -106,15 +100,10 @@ def _given_totals(
         return (shown / (share + room * np.exp(-log_dispersion))).sum() - seen
 
     plain = np.log(seen / shown.sum())
-    low, high = sorted([plain, plain + np.sign(plain) * np.log(_MAX_CORRECTION)])
+    low, high = sorted([plain, _MAX_POWER * plain])
     if excess(low) >= 0 or excess(high) <= 0:
         return float(np.exp(low if excess(low) >= 0 else high))
     return float(np.exp(brentq(excess, low, high, xtol=1e-10)))
-
-
-def _row_weights(family: RegressionFamily, mean: Array, pooled_mean: Array) -> Array:
-    events = family.outcomes if family.is_canonical else family.information
-    return (events(mean) / (_RARE * events(family.interior(pooled_mean)))).min(1, initial=1.0)
 
 
 def _credible_means(
@@ -143,6 +132,8 @@ def chi_square(point: Point, pooled_mean: Array) -> float:
     Each row's share has the same expectation, so weighting them adds no bias.
     """
     family, totals, summed, counted = point.family, point.totals, 0.0, 0.0
+    events = family.outcomes if family.is_canonical else family.information
+    rare = _RARE * events(family.interior(pooled_mean))
     for rows in gen_batches(len(totals), 2**16):  # spares several arrays as long as the data
         squares = np.square(point.excess(rows)) / totals.size[rows, None]
         if totals.scatter is not None:
@@ -151,7 +142,7 @@ def chi_square(point: Point, pooled_mean: Array) -> float:
             summed += squares.sum()
             continue
         mean = family.interior(point.mean[rows])
-        weights = _row_weights(family, mean, pooled_mean)
+        weights = (events(mean) / rare).min(1, initial=1.0)
         summed += weights @ family.pearson(squares, mean)
         counted += np.einsum("i,i", weights, totals.rows[rows])
     return float(summed if family.quadratic else summed * totals.rows.sum() / counted)

@@ -127,10 +127,10 @@ class Learner:
         if not (trust := self._trust_in_dispersion()):
             return
         if self.keys and not (family.is_canonical or self.prior.free_scale):
-            term = max(self.keys, key=lambda term: len(self.keys[term]))
-            others = self.credibility.sum() - self.credibility[newton.design.slices[term]].sum()
-            codes, own = cast(Grouped, newton.design.blocks[term]).codes, newton.levels(term)[0]
-            within = dispersion_within_key(newton.point, pooled.mean, codes, own[:, 0], others)
+            finest = min(self.keys, key=lambda term: np.square(self.keys[term].rows).sum())
+            others = self.credibility.sum() - self.credibility[newton.design.slices[finest]].sum()
+            codes = cast(Grouped, newton.design.blocks[finest]).codes
+            within = dispersion_within_key(newton.point, codes, others)
             self.dispersion = 1 + trust * (within - 1)
             return
         squares, used = newton.squares, self.credibility.sum()

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._input.totals import Totals, is_constant, times
 from .._typing import Array
-from ..families._regression import RegressionFamily
+from ..families._regression import RegressionFamily, bounded_exp
 from .balance import balancing_step, centred
 from .blocks import Design, Grouped
 from .factorization import Factorization
@@ -95,9 +95,17 @@ class Newton:
         coefficients, shift = self.coefficients.copy(), 0.0
         for key, at in enumerate(self.design.slices):
             if self.shapes[key] is Conjugate and isinstance(self.design.blocks[key], Grouped):
-                coefficients[at], own = centred(coefficients[at], *self.levels(key)[1:])
+                coefficients[at], own, _ = self.centred_key(key)
                 shift += own
         return coefficients, shift
+
+    def centred_key(self, key: int) -> tuple[Array, float, Array]:
+        """Return a key's centred effects, η's own shift, and the prior's precision for each."""
+        at, penalty = self.design.slices[key], self.penalties[key]
+        effects, own = self.coefficients[at], self.n0[at, None]
+        data = self.design.blocks[key].transpose(self.point.weights)
+        prior = own * self.family.information(self._unseen_mean * bounded_exp(effects))
+        return *centred(effects, data, own * penalty.curvature(), prior), prior
 
     def balanced(self, coefficients: Array) -> Array:
         """Return the nearest coefficients whose predictions add up to the observed total."""
@@ -237,17 +245,9 @@ class Newton:
 
     def _follow_mean(self) -> None:
         """The prior mean is the rows' average prediction when their keys are unseen."""
-        others = [at for at, shape in enumerate(self.shapes) if shape is not Conjugate]
-        if len(others) == len(self.shapes):
+        if Conjugate not in self.shapes:
             return
-        coefficients = self.coefficients[self.design.positions(others)]
-        if len(coefficients) == 1:
-            mean = self.family.inverse_link(self.offset + coefficients)[0]
-        else:
-            eta = self.design.subset(others).apply(coefficients)
-            eta += self.offset
-            size = self.totals.size
-            mean = np.einsum("i,ik->k", size, self.family.inverse_link(eta)) / size.sum()
+        mean = self._unseen_mean
         if not self.family.is_canonical:
             mean = mean * np.exp(self.centred()[1])
         # A key's effects recentre when its prior's skew changes, and the intercept answers. With
@@ -260,12 +260,24 @@ class Newton:
         self.prior_mean = family.interior(family.inverse_link(eta))
         self._set_penalties()
 
+    @cached_property
+    def _unseen_mean(self) -> Array:
+        others = [at for at, shape in enumerate(self.shapes) if shape is not Conjugate]
+        coefficients = self.coefficients[self.design.positions(others)]
+        if len(coefficients) == 1:
+            return self.family.inverse_link(self.offset + coefficients)[0]
+        eta = self.design.subset(others).apply(coefficients)
+        eta += self.offset
+        size = self.totals.size
+        return np.einsum("i,ik->k", size, self.family.inverse_link(eta)) / size.sum()
+
     def _move(self, coefficients: Array, eta: Array | None = None) -> None:
         self.coefficients, self.squares = coefficients, None
         for stale in "point", "_data_gradient":
             vars(self).pop(stale, None)
         if eta is not None:
             self.point = Point(self.family, self.totals, eta)
+        vars(self).pop("_unseen_mean", None)
         self._set_penalties()
 
     def _set_penalties(self) -> None:
