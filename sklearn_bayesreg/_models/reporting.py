@@ -7,7 +7,7 @@ import numpy as np
 from .._base.parameters import is_word
 from .._input.columns import object_array
 from .._input.layout import locate
-from .._input.numbers import as_numbers
+from .._input.numbers import as_numbers, numbers_of_keys
 from .._reports.contrast import SCALES, UnidentifiedError, contrast, level_contrast
 from .._reports.parts import as_normal, parts_reading
 from .._solver.level_posterior import LevelPosterior
@@ -120,6 +120,11 @@ def _read_values(fitted: Fitted, at: int, pair: tuple[Any, ...], name: str) -> A
     vocabulary = fitted.vocabularies[at]
     keys = [vocabulary.learn(object_array([own]), name)[0].values for own in pair]
     codes = np.concatenate([vocabulary.positions(own) for own in keys])
+    if codes.min() < 0 and at in fitted.spelled and fitted.spelled[at] is None:
+        # Text that the terms read as numbers or dates may be set to any other.
+        numbers = np.concatenate([numbers_of_keys(own) for own in keys])
+        if np.isfinite(numbers).all():
+            return numbers
     if codes.min() < 0:
         raise ValueError(
             f"{name} had no level {pair[codes.argmin()]!r} in training. Its {len(vocabulary):,} "

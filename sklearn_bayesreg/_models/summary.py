@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.parameters import is_between
 from .._reports.discoveries import level_q_values
-from .._reports.levels import LevelEstimates
+from .._reports.levels import LevelEstimates, prior_weights
 from .._reports.parts import as_normal, level_values
 from .._reports.standardise import standardise
 from .._reports.survey import Survey
@@ -127,7 +127,7 @@ def _levels(
         "n": totals.size * fitted.units.size,
         "raw": totals.means() + totals.origin,
         "estimate": found.mean,
-        "prior_weight": np.ones(key.width) if block is None else posterior.prior_weights(block),
+        "prior_weight": np.ones(key.width) if block is None else prior_weights(posterior, block),
         "lower": bounds[..., 0],
         "upper": bounds[..., 1],
         "expected": found.expected,

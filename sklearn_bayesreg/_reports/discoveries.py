@@ -5,11 +5,10 @@ from scipy import stats
 from scipy.special import expit
 
 from .._solver.distributions import channel_mean, conjugate, q_values
-from .._solver.level_posterior import LevelPosterior
 from .._typing import Array
 from ..terms.base import Fitted
 from ..terms.key import KeyBasis
-from .levels import LevelEstimates
+from .levels import LevelEstimates, prior_weights
 from .parts import as_normal
 
 
@@ -40,11 +39,8 @@ def _chance_alike(fitted: Fitted, block: int, effects: Array, n0: float) -> floa
     Savage and Dickey's ratio of the prior's density at zero to the posterior's.
     """
     posterior, family = fitted.posterior, fitted.posterior.family
-    credibility = np.maximum(1 - posterior.prior_weights(block), 1e-300)
-    others = 1 - credibility / credibility.sum()  # the intercept takes one degree of freedom
-    if not isinstance(posterior, LevelPosterior):
-        credibility = credibility / np.maximum(others, 1e-300)
-    weight = np.maximum(1 - credibility, 1e-12)
+    weight = prior_weights(posterior, block).clip(1e-12, 1 - 1e-12)
+    others = 1 - (1 - weight) / (1 - weight).sum()  # the intercept takes one degree of freedom
     paid = family.divergence(posterior.prior_mean, effects) * n0 / fitted.units.size
     evidence = paid @ (1 / weight) / posterior.dispersion
     evidence += family.free_parameters(effects.shape[1]) * others @ np.log(weight) / 2

@@ -15,7 +15,7 @@ from ..terms.base import Basis, Fitted
 from ..terms.key import KeyBasis, frame_ready
 from ..terms.level_size import LevelSizeBasis
 from ..terms.slopes import SlopesBasis
-from .parts import Part, features_of, parts_reading
+from .parts import Part, features_of, one_slope, parts_reading
 
 #: The most levels that are shown by name.
 MAX_NAMED = 30
@@ -138,7 +138,7 @@ def _axes(fitted: Fitted, panel: Panel, labels: Array) -> list[Axis]:
     numbers = {at for term in terms for at in term.numbers_read}
     numbers |= set(columns) - fitted.vocabularies.keys()
     if len(columns) == 1:
-        return [_numbers(fitted, columns[0], labels)]
+        return [_two_values(fitted, columns[0], labels) or _numbers(fitted, columns[0], labels)]
     axes = []
     for own in columns[:1], columns[1:]:
         if keys:
@@ -227,3 +227,21 @@ def _numbers(fitted: Fitted, at: int, labels: Array) -> Axis:
     return Axis(
         _label(labels, [at]), fitted.shown(at, grid), {at: grid}, "numbers", None, rug, bulk
     )
+
+
+def _two_values(fitted: Fitted, at: int, labels: Array) -> Axis | None:
+    """Only a column that is always at one end of its range has as much variance as it can."""
+    for term in fitted.terms:
+        if isinstance(term, SlopesBasis) and at in term.columns:
+            scaling = (slopes := one_slope(term, at)[0]).scaling
+            share = (scaling.centre[0] - scaling.low[0]) * scaling.inverse_range[0]
+            most = share * (1 - share) * (1 - scaling.centre[1:].sum())
+            if most > 0 and np.isclose(slopes.variances[0], most, rtol=1e-9, atol=0):
+                values = np.r_[
+                    scaling.low[0] + np.arange(2) / scaling.inverse_range[0],
+                    [np.nan] * len(slopes.gaps),
+                ]
+                return Axis(
+                    _label(labels, [at]), fitted.shown(at, values), {at: values}, "ordered levels"
+                )
+    return None

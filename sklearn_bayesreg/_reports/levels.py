@@ -8,6 +8,7 @@ import numpy as np
 from .._solver.distributions import channel_mean
 from .._solver.level_posterior import LevelPosterior
 from .._solver.normal_posterior import NormalPosterior
+from .._solver.posterior import Posterior
 from .._typing import Array
 from ..families._regression import RegressionFamily
 from ..terms.base import Fitted
@@ -85,12 +86,30 @@ class LevelEstimates:
         family, mean = self.family, self.mean[..., None]
         centre, ends = (family.channel_link(family.interior(own)) for own in (mean, bounds))
         factor = np.sqrt(np.maximum(self.relative_variance, 0))[..., None]
-        ends = _quotient(
-            channel_mean(family, centre + factor * (ends - centre)), self.overall[:, None]
-        )
-        return _quotient(self.mean, self.overall), np.where(
-            self.overall[:, None] < 0, ends[..., ::-1], ends
-        )
+        ends = channel_mean(family, centre + factor * (ends - centre))
+        # Means of both signs have no ratio.
+        overall = np.where(family.quadratic & (self.mean.min(0) <= 0), np.nan, self.overall)
+        return _quotient(self.mean, overall), _quotient(ends, overall[:, None])
+
+
+def prior_weights(posterior: Posterior, block: int) -> Array:
+    """Return how far the prior sets each level's effect, with the intercept taken as known.
+
+    That is `n0 / (n0 + n)` for one key. Beside other terms the posterior's own weights also count
+    each level's share in setting the intercept, which no amount of data removes.
+    """
+    weights = posterior.prior_weights(block)
+    if not isinstance(posterior, NormalPosterior) or not posterior.free_intercept:
+        return weights
+    at, precisions = posterior.slices[block], posterior.precisions
+    pull = np.ones(len(weights)) if precisions is None else precisions[0][at].mean(1)
+    credibility = marginal = 1 - weights
+    for _ in range(50 if len(weights) > 1 and pull @ marginal > 0 else 0):
+        others = np.maximum(1 - pull * credibility / (pull @ credibility), 1e-12)
+        credibility, last = np.minimum(marginal / others, 1), credibility
+        if np.abs(credibility - last).max() < 1e-6:
+            break
+    return 1 - credibility
 
 
 def _quotient(values: Any, divisor: Array) -> Array:

@@ -81,7 +81,7 @@ def parts_reading(fitted: Fitted, columns: Collection[int]) -> list[Part]:
         basis, slots = fitted.terms[position], np.r_[slices[number]]
         if isinstance(basis, SlopesBasis):
             for at in filter(basis.columns.__contains__, columns):
-                narrow, own = _one_slope(basis, at)
+                narrow, own = one_slope(basis, at)
                 parts.append(Part(fitted, number, narrow, slots[own]))
         elif any(at in columns for at in basis.columns):
             parts.append(Part(fitted, number, basis, slots))
@@ -99,14 +99,19 @@ def level_values(fitted: Fitted, key: KeyBasis) -> dict[int, Array]:
 
 
 def features_of(fitted: Fitted, values: Mapping[int, Array]) -> Features:
-    """Return rows with these values: codes for key columns, and numbers for the rest."""
+    """Return rows with these values: integers for a key column's codes, or else numbers."""
     features = Features(len(next(iter(values.values()))), {})
     for at, own in values.items():
         is_coded = own.dtype.kind == "i"
         (features.codes if is_coded else features.spelled)[at] = own
-        if is_coded and at in fitted.spelled:
+        if at in fitted.spelled:
             numbers = numbers_of_keys(fitted.vocabularies[at].values, fitted.spelled[at])
-            features.spelled[at] = np.where(own < 0, np.nan, numbers[own])
+            if is_coded:
+                features.spelled[at] = numbers[own]
+            else:
+                order = np.argsort(numbers)
+                codes = order.take(numbers[order].searchsorted(own), mode="clip")
+                features.codes[at] = np.where(numbers[codes] == own, codes, -1)
     return features
 
 
@@ -150,7 +155,7 @@ def as_normal(fitted: Fitted) -> Fitted:
     return replace(fitted, posterior=normal, active=active)
 
 
-def _one_slope(slopes: SlopesBasis, at: int) -> tuple[SlopesBasis, Array]:
+def one_slope(slopes: SlopesBasis, at: int) -> tuple[SlopesBasis, Array]:
     """Return the slopes of one column and of its indicator of missing, and their positions."""
     slot = slopes.columns.index(at)
     own = np.r_[slot, len(slopes.columns) + np.flatnonzero(slopes.gaps == slot)]

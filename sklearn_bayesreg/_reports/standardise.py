@@ -129,7 +129,8 @@ class _Joint:
         """Yield batches of settings: their number, and each pair's setting, stratum and row."""
         basis, n_strata = self.part.basis, len(self.strata.cells.weight)
         if isinstance(basis, KeyBasis):
-            setting, level = basis.levels_with(self.values)
+            columns = [at for at in basis.columns if at in self.values]
+            setting, level = basis.levels_with(features_of(self.part.fitted, self.values), columns)
             stratum = basis.grouped_by([at for at in basis.columns if at not in self.values])[1]
             yield self.n_settings, setting, stratum[level], Grouped(level, basis.width)
             return

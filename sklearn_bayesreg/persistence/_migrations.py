@@ -42,7 +42,9 @@ def _from_version_1(saved: Saved) -> Saved:
             "plan", {"more": (), "search": False, "found_n0": None, "unnamed": {}}
         )
     if saved.name == "scaling":
-        fields["low"] = saved["centre"]  # only the search's models read it
+        # Only plots read it in such a model. The range is taken to lie evenly about the mean.
+        scale = saved["inverse_range"]
+        fields["low"] = saved["centre"] - 0.5 / np.where(scale > 0, scale, np.inf)
     if saved.name == "row_sample":
         fields["single"] = np.minimum(saved["weight"], 1)
     if saved.name == "one_key_posterior":

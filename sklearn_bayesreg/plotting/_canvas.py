@@ -113,6 +113,8 @@ def as_text(value: Any, length: int = _MAX_CHARACTERS) -> str:
         value = np.datetime_as_string(value, unit="auto")
     elif isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)  # `summary` gives integer keys as floats if one is missing
+    elif isinstance(value, float):
+        value = f"{value:.12g}"  # drops rounding errors
     text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
     half = length // 2
     return text if len(text) <= length else f"{text[: half - 1]}…{text[-half:]}"

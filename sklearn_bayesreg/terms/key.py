@@ -1,7 +1,7 @@
 """A key: an effect for each level, with a conjugate prior."""
 
 import datetime as dt
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -71,10 +71,7 @@ class KeyBasis(Basis):
         return cls(term, columns, levels, totals, values)
 
     def block(self, features: Features) -> Grouped:
-        codes = [
-            _find(self.values[at], features.number(at)) if at in self.values else features.codes[at]
-            for at in self.columns
-        ]
+        codes = [self._codes(features, at) for at in self.columns]
         return Grouped(self.levels.find(codes, features.numbered), self.width)
 
     def training_block(self, training: Training) -> Grouped:
@@ -131,20 +128,19 @@ class KeyBasis(Basis):
         slots, codes = [self.columns.index(at) for at in columns], self.levels.components()
         return Levels.learn([codes[at] for at in slots], [self.levels.widths[at] for at in slots])
 
-    def levels_with(self, values: Mapping[int, Array]) -> tuple[Array, Array]:
-        """Return all pairs of a row of `values` and a level that agrees with it, by row."""
-        columns = [at for at in self.columns if at in values]
+    def levels_with(self, features: Features, columns: Sequence[int]) -> tuple[Array, Array]:
+        """Return all pairs of a row and a level that agree in these columns, by row."""
         groups, group = self.grouped_by(columns)
-        found = groups.find(
-            [
-                _find(self.values[at], values[at]) if at in self.values else values[at]
-                for at in columns
-            ]
-        )
+        found = groups.find([self._codes(features, at) for at in columns])
         asked, held = (
             Grouped(codes, len(groups)).indicators(np.ones(len(codes))) for codes in (found, group)
         )
         return (asked @ held.T).nonzero()
+
+    def _codes(self, features: Features, at: int) -> Array:
+        return (
+            _find(self.values[at], features.number(at)) if at in self.values else features.codes[at]
+        )
 
     @property
     def is_conjugate(self) -> bool:
