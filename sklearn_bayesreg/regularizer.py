@@ -41,7 +41,7 @@ class ConjugateRegularizer:
     terms : sequence of terms, default=()
         Terms to fit beside the estimator's own. A fitted ``regularizer_`` holds those that the
         columns do not give by themselves, so a refit with it needs no search.
-    shape : float or None, default=None
+    family_shape : float or None, default=None
         The Tweedie's power or the negative binomial's θ, for an estimator that has it as
         ``"auto"``. A fitted ``regularizer_`` sets this, because n0 is relative to it.
     balanced : bool, default=False
@@ -61,7 +61,7 @@ class ConjugateRegularizer:
     free_intercept: bool = field(default=False, kw_only=True, repr=False)
     coefficient_n0: Mapping[Any, Any] | None = field(default=None, kw_only=True, repr=False)
     terms: Sequence[Any] = field(default=(), kw_only=True, repr=False)
-    shape: float | None = field(default=None, kw_only=True, repr=False)
+    family_shape: float | None = field(default=None, kw_only=True, repr=False)
     balanced: bool = field(default=False, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:

@@ -27,10 +27,15 @@ class _Shaped(Regressor):
         """The prior as a regularizer, which gives the same fit on the same data."""
         family = self._posterior.family
         shape = getattr(family, family.row_parameter, None)
-        return replace(super().regularizer_, shape=shape, balanced=self._model.prior.balanced)
+        return replace(
+            super().regularizer_, family_shape=shape, balanced=self._model.prior.balanced
+        )
 
     def _shape(self, regularizer: Any) -> Any:
-        own, passed = getattr(self, self._family.row_parameter), getattr(regularizer, "shape", None)
+        own, passed = (
+            getattr(self, self._family.row_parameter),
+            getattr(regularizer, "family_shape", None),
+        )
         return passed if passed is not None and is_word(own, "auto") else own
 
 

@@ -123,7 +123,8 @@ RECORDS = {
     "negative_binomial": Record(families.NegativeBinomial, "theta"),
     "gaussian_mean_variance": Record(families.GaussianMeanVariance),
     "regularizer": Record(
-        ConjugateRegularizer, "n0 mean variance free_intercept coefficient_n0 terms shape balanced"
+        ConjugateRegularizer,
+        "n0 mean variance free_intercept coefficient_n0 terms shape=family_shape balanced",
     ),
     "prior": Record(Prior, "n0 mean dispersion ml repulsion free_intercept free_scale balanced"),
     # Keys and their statistics
