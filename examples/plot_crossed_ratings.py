@@ -30,7 +30,7 @@ model = ConjugateGaussian(categorical_features=keys).fit(train[keys], train["rat
 print({key: round(n0, 1) for key, n0 in model.n0_.items()})
 
 # %%
-# A film's estimate is the rating that a typical user would give it.
+# A film's estimate is its average rating if the users behind all the ratings had rated it.
 
 ranking = RankingDisplay.from_estimator(model, "film", top=12, bottom=6)
 ranking.ax_.set(xlabel="stars, with 90% interval", ylabel="")

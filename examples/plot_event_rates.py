@@ -30,11 +30,26 @@ model = ConjugatePoisson(categorical_features=["county"], exposure="exposure")
 model.fit(past[columns], past["murders"])
 print(f"The prior is worth {100_000 * model.n0_:,.0f} person-years.")
 
+# The table has no names, so these are looked up for the codes at the top.
+names = {
+    "11001": "Washington, DC",
+    "20209": "Wyandotte, KS",
+    "22071": "Orleans, LA",
+    "26163": "Wayne, MI",
+    "36005": "Bronx, NY",
+    "36047": "Kings, NY",
+    "42101": "Philadelphia, PA",
+    "51710": "Norfolk, VA",
+    "51740": "Portsmouth, VA",
+    "51760": "Richmond, VA",
+}
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4.5), layout="constrained")
 ShrinkageDisplay.from_estimator(model, ax=left)
-RankingDisplay.from_estimator(model, top=15, ax=right)
+RankingDisplay.from_estimator(model, top=10, ax=right)
+codes = [label.get_text() for label in right.get_yticklabels()]
+right.set_yticks(right.get_yticks(), [names.get(code, code) for code in codes])
 left.set(xlabel="100,000 person-years", ylabel="murders per 100,000 a year")
-right.set(ylabel="county (FIPS code)")
+right.set(xlabel="murders per 100,000 a year, with 90% interval", ylabel="")
 plt.show()
 
 # %%
