@@ -254,7 +254,7 @@ class Learner:
         matters = any(self.family.has_trials or isinstance(blocks[at], Grouped) for at in normal)
         if not (is_skewed(newton) and (matters or self.is_marginal)):
             return np.zeros(newton.coefficients.shape)
-        pull = determinant_slope(newton, self.credibility, self.dispersion)
+        pull = determinant_slope(newton, self.credibility, self.dispersion, self.is_marginal)
         skew = mean_shift(newton, self._factors, pull)
         if self.is_marginal:
             pull += newton.point.apply_information(newton.design.apply(skew))

@@ -17,7 +17,7 @@ def is_skewed(newton: Newton) -> bool:
     return not newton.family.quadratic and newton.family.is_canonical
 
 
-def determinant_slope(newton: Newton, credibility: Array, dispersion: float) -> Array:
+def determinant_slope(newton: Newton, credibility: Array, dispersion: float, plain: bool) -> Array:
     """Return the log determinant's derivative in each row's η.
 
     The rows' variances are approximate: a key's df are spread over its levels' rows, and the other
@@ -31,8 +31,8 @@ def determinant_slope(newton: Newton, credibility: Array, dispersion: float) -> 
     for key in keys:
         variance += design.blocks[key].row_squares(own[design.slices[key]])
     variance = np.maximum(variance, 0) * (free_share(newton) * dispersion)
-    # Where η is very uncertain its weight flattens out, on the scale of MacKay's formula.
-    variance /= np.sqrt(1 + np.square(np.pi / 8 * variance))
+    if not plain:  # where η is very uncertain its weight flattens out, on MacKay's scale
+        variance /= np.sqrt(1 + np.square(np.pi / 8 * variance))
     return point.apply_information(variance * newton.family.variance_slope(point.mean))
 
 

@@ -217,3 +217,11 @@ def test_gaussian_keys_stay_near_the_likelihood_when_the_model_holds():
         sample = simulate("gaussian", 600, [100], n_numeric=2, n0=2, seed=seed)
         auto, ml = (estimator("gaussian", n0=n).fit(sample.X, sample.y).n0_ for n in ("auto", "ml"))
         assert auto["k0"] == pytest.approx(ml["k0"], rel=0.15)
+
+
+def test_columns_that_nearly_separate_the_classes_are_not_shrunk_to_doubt():
+    rng = np.random.default_rng(0)
+    y = np.arange(1100) % 5
+    X = rng.normal(size=(1100, 200)) + 0.8 * rng.normal(size=(5, 200))[y]
+    model = estimator("multinomial", search=False).fit(X[:100], y[:100])
+    assert model.expected_loss(X[100:], y[100:]) < 0.1  # the classes' true means would give 0
