@@ -32,9 +32,9 @@ class ReportingMixin(ConjugateModel):
 
         All terms that read the column take part, and the other columns stay as they were. A few
         effects cannot tell how far to shrink each other. So where the prior was learned, the
-        interval for a slope, or for a key of few levels, counts on little or none of it. Where
-        the effect varies by group, through a random slope or a joint ``Key``, the groups count as a
-        sample, as in a mixed model.
+        interval for a slope, or for a key of few levels, counts on little or none of it, and the
+        estimate is shrunk no further than the edge of the 80% interval. Where the effect varies by
+        group, through a random slope or a joint ``Key``, the groups count as a sample.
 
         Parameters
         ----------

@@ -18,8 +18,8 @@ from ..terms import Key, RandomSlope
 from ..terms.base import Fitted
 from ..terms.key import KeyBasis
 from ..terms.population import Population
-from ..terms.slopes import SlopesBasis
-from .parts import Part, features_of, parts_reading
+from .loosening import free_directions, kept_strength, loosened_moments, prior_precisions
+from .parts import Part, parts_reading
 from .standardise import standardise
 
 SCALES = "difference", "ratio", "link"
@@ -29,14 +29,6 @@ _UNIDENTIFIED = 1e10
 
 class UnidentifiedError(ValueError):
     """The data say nothing about a contrast."""
-
-
-def kept_strength(n_effects: int) -> float:
-    """Return the share of a learned prior's strength that an interval may count on.
-
-    Three effects or fewer cannot tell how far to shrink each other: Morris (1983).
-    """
-    return max(n_effects - 3, 0) / max(n_effects - 1, 1)
 
 
 def level_contrast(
@@ -67,10 +59,12 @@ def level_contrast(
     chance = exceeds_independent(family, mean[:1], strength[:1], mean[1:], strength[1:])[0]
     pair = Pair(family, family.channel_link(mean), np.zeros((2, *mean.shape)))
     pair.covariance[[0, 1], [0, 1]] = 1 / (strength * family.information(mean))
+    if scale == "link":
+        pair = replace(pair, link=family.identify(family.link(mean)))
+        pair.covariance[:] *= family.own_share(posterior.prior_mean)
+    if learned:
+        estimate = pair.limited(estimate, scale)
     if family.quadratic or (family.vector and scale == "link"):
-        if scale == "link":
-            pair = replace(pair, link=family.identify(family.link(mean)))
-            pair.covariance[:] *= family.own_share(posterior.prior_mean)
         return _table(estimate, *pair.spread(scale, coverage), chance)
     law, arguments = conjugate(family, mean, strength)
     bounds = [
@@ -107,9 +101,8 @@ def contrast(
         link = family.channel_link(mean)
         rows = np.stack([own.toarray() for own in found.rows], axis=-1) + found.shared
     parts = parts_reading(fitted, [at])
-    tied = {number for blocks, _ in posterior.correlated for number in blocks}
-    own = [part for part in parts if learned[part.position] and part.number not in tied]
-    moves, covariance = _moments(posterior, rows, *_own_effect(fitted, own, at, values))
+    free = free_directions(parts, population, at, values, learned)
+    moves, covariance = loosened_moments(posterior, rows, *free)
     for part in _sampled(parts, at):
         shares = rows[:, part.slots]
         spread = posterior.unseen_variance[part.number]
@@ -121,7 +114,7 @@ def contrast(
     else:
         moves = family.apply_information(mean, moves) / family.information(mean)
     pair = Pair(family, link + response * moves, covariance)
-    return _table(estimate, *pair.spread(scale, coverage), pair.prob_greater)
+    return _table(pair.limited(estimate, scale), *pair.spread(scale, coverage), pair.prob_greater)
 
 
 @dataclass(frozen=True)
@@ -154,6 +147,13 @@ class Pair:
             return std, first - second
         return std, np.where(second > 0, first / second, np.array([[-np.inf], [np.inf]]))
 
+    def limited(self, estimate: Array, scale: str) -> Array:
+        """Keep a shrunk estimate within the 80% interval: Efron and Morris's limited translation.
+
+        A prior that pulls it further than that has been learned from effects unlike this one.
+        """
+        return np.clip(estimate, *self.spread(scale, 0.8)[1])
+
     def _moved(self, gradient: Array) -> tuple[Array, Array]:
         """Return a combination's standard deviation, and how both move when it rises by that."""
         crossed = (self.covariance * gradient).sum(1)
@@ -180,55 +180,13 @@ def _sampled(parts: list[Part], at: int) -> list[Part]:
     ]
 
 
-def _own_effect(fitted: Fitted, parts: list[Part], at: int, values: Array) -> tuple[Array, float]:
-    """Return the contrast within the column's own slope or key, and its `kept_strength`."""
-    for part in sorted(parts, key=lambda part: not isinstance(part.basis, SlopesBasis)):
-        basis = part.basis
-        if isinstance(basis, SlopesBasis | KeyBasis) and len(basis.columns) == 1:
-            rows = part.rows(part.block(features_of(fitted, {at: values}))).toarray()
-            return rows[0] - rows[1], kept_strength(basis.width)
-    return np.zeros(len(cast(NormalPosterior, fitted.posterior).coefficients)), 1.0
-
-
-def _moments(
-    posterior: NormalPosterior, rows: Array, own: Array, kept: float
-) -> tuple[Array, Array]:
-    """Return how two rows' η move, and their covariance, if `own` keeps only part of its prior.
-
-    This is a change of rank one to the posterior's precision.
-    """
-    moves, covariance = np.zeros((2, rows.shape[2])), np.empty((2, 2, rows.shape[2]))
-    tight, loose = _prior_precisions(posterior, own)
-    for at, channel in enumerate(posterior.covariances):
-        vectors = np.vstack([rows[..., at], own])
-        joint = vectors @ np.column_stack([channel.apply(vector) for vector in vectors])
-        covariance[..., at], crossed, variance = joint[:2, :2], joint[:2, 2], joint[2, 2]
-        if loose[at] > 0 and (data := 1 / variance - loose[at]) > 0:
-            stretch = (data + tight[at]) / (data + kept * tight[at])
-            moves[:, at] = (
-                crossed / variance * (stretch - 1) * (own @ posterior.coefficients[:, at])
-            )
-            added = 1 / (data + kept * loose[at]) - variance
-            covariance[..., at] += np.outer(crossed, crossed) / variance**2 * added
-    return moves, covariance
-
-
-def _prior_precisions(posterior: NormalPosterior, row: Array) -> Array:
-    """Return both of the prior's `precisions` for a combination; zero if it has no prior."""
-    used = np.flatnonzero(row)
-    if posterior.precisions is None or not len(used):
-        return np.zeros((2, len(posterior.prior_mean)))
-    with np.errstate(divide="ignore"):
-        return np.array([1 / (row[used] ** 2 @ (1 / own[used])) for own in posterior.precisions])
-
-
 def _check_identified(posterior: NormalPosterior, population: Population, apart: Array) -> None:
     family, covariance = posterior.family, posterior.covariances[0]
     variance = apart @ covariance.apply(apart)
     mean = family.interior(population.cells.overall(family)[0])
     information = population.size * family.information(mean)[0, 0] / posterior.dispersion
     unbounded = variance * information > _UNIDENTIFIED * (apart @ apart)
-    if unbounded or abs(1 - variance * _prior_precisions(posterior, apart)[1, 0]) < 1e-7:
+    if unbounded or abs(1 - variance * prior_precisions(posterior, apart)[1, 0]) < 1e-7:
         raise UnidentifiedError(
             "terms without shrinkage account for all the difference, as when a key with n0=0 or "
             "a Fixed one is nested in this column, or a level has no events. Let those terms shrink"
@@ -240,9 +198,10 @@ def _compare(family: RegressionFamily, scale: str, first: Array, second: Array) 
         first, second = (family.identify(family.link(family.interior(m))) for m in (first, second))
     if scale != "ratio":
         return first - second
-    if second.min() <= 0:
+    if second.min() <= 0 or first.min() < 0:
         raise ValueError(
-            f"scale='ratio' needs a positive mean at b; it is {second.min():g}. Use 'difference'."
+            f"scale='ratio' needs positive means; they are {first.min():g} and {second.min():g}. "
+            "Use scale='difference'."
         )
     return first / second
 

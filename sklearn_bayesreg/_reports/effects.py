@@ -106,11 +106,19 @@ def effect(fitted: Fitted, panel: Panel, labels: Array) -> Effect:
     if len(axes) == 1 and axes[0].size is not None:
         weights = axes[0].size
     shared = -(weights @ rows) / (weights.sum() or 1.0)
+    for part in parts * (not weights.any()):
+        if isinstance(part.basis, SlopesBasis):  # as in `summary`, only a gap gets a gap's effect
+            shared[part.slots[1:]] = (part.basis.scaling.centre * part.basis.scaling.inverse_range)[
+                1:
+            ]
     estimate = rows @ posterior.coefficients + shared @ posterior.coefficients
     variance = np.column_stack([c.sparse_variances(rows, shared) for c in posterior.covariances])
     variance *= posterior.family.own_share(posterior.prior_mean)
     if len(parts) == 1 and isinstance(parts[0].basis, SlopesBasis):
-        variance = rows.power(2)[:, parts[0].slots] @ _slope_variances(parts[0], labels)
+        slots = parts[0].slots
+        variance = (rows[:, slots].toarray() + shared[slots]) ** 2 @ _slope_variances(
+            parts[0], labels
+        )
     if len(parts) == 1 and len(axes) == 2 and isinstance(key := parts[0].basis, KeyBasis):
         estimate[key.block(features).codes < 0] = np.nan
     return Effect(axes, *(own.reshape(*shape, -1) for own in (estimate, np.sqrt(variance.clip(0)))))

@@ -32,6 +32,8 @@ class LevelEstimates:
     expected: Array | None
     #: The variance of `mean − ratio × overall`, over that of `mean`.
     relative_variance: Array
+    #: As in `Population`.
+    unevenness: Array | float = 1.0
 
     @classmethod
     def of_one_key(cls, fitted: Fitted, key: KeyBasis) -> Self:
@@ -78,8 +80,9 @@ class LevelEstimates:
         )
         relative = 1 + lever * (lever * whole_variance - 2 * crossed) / variance
         strength = 1 / np.maximum(variance * found.response**2 * family.information(mean), 1e-300)
-        expected = population.expected.get(fitted.terms.index(key))
-        return cls(family, mean, strength, whole[0], expected, relative)
+        at = fitted.terms.index(key)
+        expected, unevenness = population.expected.get(at), population.unevenness.get(at, 1.0)
+        return cls(family, mean, strength, whole[0], expected, relative, unevenness)
 
     def ratios(self, bounds: Array) -> tuple[Array, Array]:
         """Return each level over the average one, and bounds for that from those of its mean."""

@@ -61,9 +61,9 @@ def standardise(
     shift -= background.constant
     mean, slope = background.cells.average(family, shift)
     response = slope / family.mean_slope(family.interior(mean))
-    if joint:
-        change = sum(own.spread(background.cells, shift) for own in joint)
-        mean = family.inverse_link(_link(family, mean) + change)
+    for own in joint * (not family.quadratic):
+        change, damping = own.spread(background.cells, shift)
+        mean, response = family.inverse_link(_link(family, mean) + change), response * damping
     rows = [plain] * shift.shape[1]
     for own in joint:
         plain, *rows = (a + b for a, b in zip([plain, *rows], own.rows, strict=True))
@@ -105,25 +105,33 @@ class _Joint:
         unseen *= isinstance(part.basis, KeyBasis)
         self.unknown = np.outer(unseen, part.posterior.unseen_variance[part.number])
 
-    def spread(self, whole: Cells, shift: Array) -> Array | float:
-        """Return what the effect's spread about its average adds to the link of the mean."""
-        family, cells, changes, start = self.family, self.strata.cells, [], 0
-        if family.quadratic:
-            return 0.0
+    def spread(self, whole: Cells, shift: Array) -> tuple[Array, Array]:
+        """Return what the effect's spread adds to the mean's link, and its factor on `response`."""
+        found, start = [], 0
         for n_settings, setting, stratum, block in self._pairs():
             at, start = slice(start, start + n_settings), start + n_settings
             even, bare = shift[at], shift[at] - self.effect[at]
             varied = bare[setting] + block.apply(self.part.coefficients) - self.kept[stratum]
-            average = _summing(setting, cells.weight[stratum], n_settings)
-            after, before = (
-                average @ cells.means(family, own, stratum) for own in (varied, even[setting])
-            )
-            if isinstance(block, Grouped):  # a joint key has no effect in strata that it never met
-                rest = np.maximum(1 - average.sum(1), 0)[:, None]
-                after += rest * whole.average(family, bare)[0]
-                before += rest * whole.average(family, even)[0]
-            changes.append(_link(family, after) - _link(family, before))
-        return np.vstack(changes)
+            average = _summing(setting, self.strata.cells.weight[stratum], n_settings)
+            after = self._average(average, stratum, varied, whole, bare)
+            before = self._average(average, stratum, even[setting], whole, even)
+            found.append([after[0] - before[0], after[1] / before[1]])
+        change, damping = (np.vstack(own) for own in zip(*found, strict=True))
+        return change, damping
+
+    def _average(
+        self, average: Matrix, stratum: Array, shift: Array, whole: Cells, elsewhere: Array
+    ) -> tuple[Array, Array]:
+        """Return each setting's link and response, from its pairs' shifts."""
+        family, cells = self.family, self.strata.cells
+        means = cells.means(family, shift, stratum)
+        slopes = family.mean_slope(means) * cells.response[stratum, None]
+        mean, slope = average @ means, average @ slopes
+        if isinstance(self.part.basis, KeyBasis):  # it has no effect in strata that it never met
+            rest = np.maximum(1 - average.sum(1), 0)[:, None] * whole.average(family, elsewhere)
+            mean, slope = mean + rest[0], slope + rest[1]
+        mean = family.interior(mean)
+        return family.link(mean), np.maximum(slope / family.mean_slope(mean), 1e-100)
 
     def _pairs(self) -> Iterator[tuple[int, Array, Array, Block]]:
         """Yield batches of settings: their number, and each pair's setting, stratum and row."""

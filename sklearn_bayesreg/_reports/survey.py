@@ -83,6 +83,7 @@ class Survey:
         self.fitted, self.training, self.family = fitted, training, fitted.posterior.family
         self.size = training.dataset.totals.size
         self.whole = Groups(self.size)
+        training.features.spelled.update({at: training.number(at) for at in fitted.spelled})
         terms = [fitted.terms[at] for at in fitted.active]
         blocks = [
             training.memo[SLOPES] if isinstance(t, SlopesBasis) else t.training_block(training)
@@ -95,7 +96,7 @@ class Survey:
         self, wanted: Collection[tuple[int, ...]], leading: Collection[tuple[int, ...]]
     ) -> Population:
         """Give the `wanted` sets of columns a background, and the `leading` ones their own row."""
-        family, fitted, backgrounds, expected = self.family, self.fitted, {}, {}
+        family, fitted, backgrounds, expected, unevenness = self.family, self.fitted, {}, {}, {}
         if family.quadratic:
             weights = (self.size / self.whole.size)[:, None]
             row = self.design.transpose(weights)
@@ -118,8 +119,12 @@ class Survey:
                     eta += _average_effect(family, backgrounds[columns].cells, cells)
             for at, key in keys.items():
                 levels = Groups(self.size, key.training_block(self.training).codes, key.totals.size)
-                expected[at] = levels.means(family.inverse_link(eta))
-        return Population(cells, row, float(self.whole.size[0]), backgrounds, expected)
+                expected[at] = levels.means(mean := family.inverse_link(eta))
+                alike = (
+                    levels.size @ family.variance(family.interior(expected[at])) / self.whole.size
+                )
+                unevenness[at] = self.whole.means(family.variance(mean))[0] / alike
+        return Population(cells, row, float(self.whole.size[0]), backgrounds, expected, unevenness)
 
     @cached_property
     def _coefficients(self) -> Array:

@@ -105,7 +105,7 @@ def _population(posterior: Saved, terms: list[Saved]) -> Saved | None:
     eta = (row * coefficients).sum(0, keepdims=True)
     cells = Saved("cells", {"weight": np.ones(1), "eta": eta, "response": np.ones(1)})
     fields = {"cells": cells, "row": row, "size": size, "backgrounds": {}, "expected": {}}
-    return Saved("population", fields)
+    return Saved("population", fields | {"unevenness": {}})
 
 
 def _normal_posterior(old: Saved) -> Saved:

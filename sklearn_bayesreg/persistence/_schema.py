@@ -147,7 +147,7 @@ RECORDS = {
         "vocabularies terms n0 active posterior coefficient_n0 units spelled population times "
         "log_base effect_covariances",
     ),
-    "population": Record(Population, "cells row size backgrounds expected"),
+    "population": Record(Population, "cells row size backgrounds expected unevenness"),
     "background": Record(Background, "constant cells row strata"),
     "strata": Record(Strata, "values cells kept share"),
     "cells": Record(Cells, "weight eta response"),

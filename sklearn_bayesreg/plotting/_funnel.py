@@ -129,7 +129,7 @@ class FunnelDisplay:
             n = n * (expected / overall) ** 2 * family.variance(overall) / family.variance(expected)
         n = n / np.maximum(subject.key.totals.importance()[levels.order], 1e-100)
         sizes = np.geomspace(n.min() / 1.1, n.max() * 1.1, 400)
-        strength = sizes / (fitted.posterior.dispersion * fitted.units.size)
+        strength = sizes / (fitted.posterior.dispersion * fitted.units.size * levels.unevenness)
         return cls(
             key=levels.key,
             n=n,

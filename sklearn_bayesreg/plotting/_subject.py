@@ -27,6 +27,7 @@ class Levels:
     key: Array
     n: Array
     overall: float
+    unevenness: float
     raw: Array
     expected: Array
     #: These are all standardised: the raw value, the estimate, and where the prior pulls it.
@@ -118,6 +119,7 @@ class Subject:
             columns["key"],
             key.totals.size[order] * fitted.units.size,
             float(found.overall[self.channel]),
+            float(np.broadcast_to(found.unevenness, found.overall.shape)[self.channel]),
             *(
                 own[order, self.channel]
                 for own in (

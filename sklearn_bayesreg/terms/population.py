@@ -79,3 +79,5 @@ class Population:
     backgrounds: dict[tuple[int, ...], Background]
     #: By a key's position among the terms: the mean of an average level on each level's rows.
     expected: dict[int, Array]
+    #: Likewise, those rows' variance over what it would be if each level's rows were all alike.
+    unevenness: dict[int, Array]

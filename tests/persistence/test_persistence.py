@@ -21,6 +21,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from saved import write as cases
 from scipy import sparse
 from sklearn import config_context
@@ -48,6 +49,7 @@ from sklearn_bayesreg._input.columns import object_array
 from sklearn_bayesreg._input.stream import Stream
 from sklearn_bayesreg.persistence._kinds import KINDS
 from sklearn_bayesreg.persistence._schema import RECORDS, STATES, VERSION
+from sklearn_bayesreg.terms import Curve, Interaction, RandomSlope
 
 SAVED = Path(__file__).parents[1] / "saved"
 X_SMALL, Y_SMALL = [["a"], ["a"], ["b"], ["b"]], [1, 1, 0, 0]
@@ -112,6 +114,10 @@ def assert_same(a, b):
         assert repr(a) == repr(b)
 
 
+def two_values(X):
+    return (1, 0) if sparse.issparse(X) else pd.unique(pd.DataFrame(X).iloc[:, 0])[:2]
+
+
 def results(model, X, y):
     """What every fitted attribute and every public method that reads the model gives."""
     draws = {"n_samples": 3, "random_state": 0}
@@ -122,6 +128,10 @@ def results(model, X, y):
         "sample_posterior": lambda method: method(X, **draws),
         "sample": lambda method: method(**draws),
         "summary": lambda method: [method(term) for term in model._model.layout.term_names],
+        "explain": lambda method: method(X),
+        "decision_function": lambda method: method(X),
+        "term_summary": lambda method: method(),
+        "contrast": lambda method: method(0, *two_values(X)),
         "get_feature_names_out": lambda method: method(),
     }
     found = {}
@@ -384,6 +394,30 @@ def test_kept_files_give_their_answers(stem):
     assert found.keys() == expected.keys()
     for method in expected:
         np.testing.assert_allclose(found[method], expected[method], rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["bernoulli_several_terms", "poisson_several_keys"])
+def test_files_of_version_1_give_summaries_and_plots(name):
+    model, X = load(SAVED / "version_1" / f"{name}.zip"), cases.data(name)[0]
+    table = model.summary("region", threshold=0.5)
+    rows = [X.assign(region=region) for region in table["key"]]
+    predict = getattr(model, "predict_proba", model.predict)
+    means = [np.ravel(predict(own).mean(0))[-1] for own in rows]
+    assert np.all((table["lower"] < means) & (means < table["upper"]))
+    assert EffectDisplay.from_estimator(model, ax=Figure().subplots()).effects
+    with pytest.raises(ValueError, match="Fit the model again"):
+        model.contrast("region", "north", "south")
+
+
+def test_a_file_does_not_grow_with_the_rows(tmp_path):
+    sizes = []
+    for n_rows in 2_000, 20_000:
+        frame = cases.rows(n_rows, 0)
+        terms = [Curve("price"), Interaction("price", "region"), RandomSlope("years", by="ad")]
+        model = ConjugateBernoulli(n0=5, terms=terms)
+        save(model.fit(frame[["ad", "region", "price", "years"]], frame.clicked), tmp_path / "m")
+        sizes.append((tmp_path / "m").stat().st_size)
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.01)
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))

@@ -21,15 +21,18 @@ from sklearn_bayesreg import (
     ConjugateBernoulli,
     ConjugateDensity,
     ConjugateEncoder,
+    ConjugateGamma,
     ConjugateGaussian,
     ConjugateMultinomial,
     ConjugateNB,
+    ConjugateNegativeBinomial,
     ConjugatePoisson,
     ConjugateRegularizer,
+    ConjugateTweedie,
     save,
 )
 from sklearn_bayesreg.persistence._schema import VERSION
-from sklearn_bayesreg.terms import Curve, Interaction, Key, LevelSize
+from sklearn_bayesreg.terms import Curve, Fixed, Interaction, Key, LevelSize, RandomSlope
 
 KEYS = [
     *("a", "", 'é"\\\n\0😀', b"\0\xff", None, True, -7, 2**64 + 1, 0.1, np.inf, UUID(int=5)),
@@ -137,6 +140,24 @@ CASES = {
         ),
         _columns("ad", "site", "region", "price", "gaps"),
         "spend",
+    ),
+    "bernoulli_random_slope": (
+        lambda: ConjugateBernoulli(
+            terms=[Fixed("price"), Fixed("region"), RandomSlope("price", by="ad")]
+        ),
+        _columns("ad", "region", "price"),
+        "clicked",
+    ),
+    "gamma_one_key": (ConjugateGamma, _columns("ad"), "spend"),
+    "tweedie_several_terms": (
+        lambda: ConjugateTweedie(exposure="years"),
+        _columns("region", "price", "years"),
+        "claims",
+    ),
+    "negative_binomial_several_keys": (
+        ConjugateNegativeBinomial,
+        _columns("ad", "region"),
+        "claims",
     ),
     "density_gaussian": (ConjugateDensity, _columns("price", "spend"), None),
     "density_multinomial_mid_stream": (
