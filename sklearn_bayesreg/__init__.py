@@ -20,7 +20,7 @@ from .plotting import (
 from .regularizer import ConjugateRegularizer
 from .tuning import TuneRegSearchCV, learn_linear_regularizer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ConjugateBernoulli",

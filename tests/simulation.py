@@ -6,23 +6,31 @@ import numpy as np
 import pandas as pd
 from hypothesis import Phase, settings
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import expit, logit, softmax
 
 import sklearn_bayesreg as sb
 
-FAMILIES = ["bernoulli", "multinomial", "poisson", "gaussian"]
+CANONICAL = ["bernoulli", "multinomial", "poisson", "gaussian"]
+#: The shapes that simulated data have.
+SHAPES = {
+    "gamma": {"shape": 2.0},
+    "tweedie": {"power": 1.5, "dispersion": 1.0},
+    "negative_binomial": {"theta": 2.0},
+}
+FAMILIES = CANONICAL
 PRIOR_MEANS = {"bernoulli": 0.3, "multinomial": [0.5, 0.3, 0.2], "poisson": 2.0, "gaussian": 1.0}
-LINKS = {"bernoulli": logit, "multinomial": np.log, "poisson": np.log, "gaussian": np.asarray}
-MEANS = {
+PRIOR_MEANS |= dict.fromkeys(SHAPES, 2.0)
+LINKS = dict.fromkeys(PRIOR_MEANS, np.log) | {"bernoulli": logit, "gaussian": np.asarray}
+MEANS = dict.fromkeys(PRIOR_MEANS, np.exp) | {
     "bernoulli": expit,
     "multinomial": lambda eta: softmax(eta, axis=-1),
-    "poisson": np.exp,
     "gaussian": np.asarray,
 }
 
 
 def estimator(family, **parameters):
-    return getattr(sb, f"Conjugate{family.title()}")(**parameters)
+    return getattr(sb, f"Conjugate{family.title().replace('_', '')}")(**parameters)
 
 
 def predict(model, X):
@@ -40,6 +48,11 @@ def draw_prior(family, n0, size, rng):
         "multinomial": lambda: rng.dirichlet(n0 * mean, size),
         "poisson": lambda: rng.gamma(n0 * mean, 1 / n0, size),
         "gaussian": lambda: rng.normal(mean, n0**-0.5, size),
+        "gamma": lambda: 2 * n0 * mean / rng.gamma(2 * n0 + 1, size=size),
+        "tweedie": lambda: (
+            stats.geninvgauss.rvs(-1, 4 * n0 * mean**0.5, 0, mean**0.5, size, random_state=rng) ** 2
+        ),
+        "negative_binomial": lambda: 2 / (1 / rng.beta(n0 * mean, 2 * n0 + 1, size) - 1),
     }[family]()
 
 
@@ -49,6 +62,9 @@ def draw_outcomes(family, mean, rng):
         "multinomial": lambda: rng.multinomial(1, mean).argmax(1),
         "poisson": lambda: rng.poisson(mean),
         "gaussian": lambda: rng.normal(mean),
+        "gamma": lambda: rng.gamma(2, mean / 2),
+        "tweedie": lambda: rng.gamma(rng.poisson(2 * mean**0.5), mean**0.5 / 2),
+        "negative_binomial": lambda: rng.negative_binomial(2, 2 / (2 + mean)),
     }[family]()
 
 
@@ -88,9 +104,10 @@ class Case:
     y: str | list
     settings: dict = field(default_factory=dict)
     classes: list | None = None
+    shape: dict = field(default_factory=dict)
 
     def model(self, keys, **settings):
-        return self.estimator(categorical_features=keys, **self.settings, **settings)
+        return self.estimator(categorical_features=keys, **self.settings, **self.shape, **settings)
 
     def features(self, columns):
         return [*columns, *self.settings.values()]
@@ -107,6 +124,13 @@ CASES = {
     "counts": Case(sb.ConjugatePoisson, "claims"),
     "exposure": Case(sb.ConjugatePoisson, "claims", {"exposure": "years"}),
     "amounts": Case(sb.ConjugateGaussian, "amount"),
+}
+SHAPED_CASES = {
+    "sizes": Case(sb.ConjugateGamma, "size"),
+    "premiums": Case(sb.ConjugateTweedie, "paid", {"exposure": "years"}, shape={"power": 1.6}),
+    "clumps": Case(
+        sb.ConjugateNegativeBinomial, "claims", {"exposure": "years"}, shape={"theta": 2}
+    ),
 }
 
 
@@ -134,8 +158,9 @@ def messy_table(seed, n_rows=300):
             "walks": rng.poisson(0.5, size=n_rows),
             "claims": rng.poisson(years * np.exp(noisy)),
             "amount": noisy,
+            "size": 100 * np.exp(noisy),
         }
-    )
+    ).eval("paid = claims * size ** 0.5")
 
 
 def predictions(model, X):

@@ -23,7 +23,7 @@ from ..terms.training import Training
 from .draft import Draft
 from .growth import add_supported_terms
 from .plan import Plan
-from .shaping import settle_shape
+from .shaping import ShapedDraft
 
 
 def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose: int) -> Fitted:
@@ -38,13 +38,14 @@ def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose:
     training = Training(dataset, layout, labels, _orders(plan, dataset, state), prior.ml, given)
     is_large_dense = isinstance(X, np.ndarray) and X.size >= 2e6 and X.shape[1] >= 16
     with blas_threads(useful=is_large_dense and not layout.terms):
-        draft = Draft(likelihood.start(), training, prior, _progress(verbose))
+        draft = ShapedDraft(likelihood, training, prior, _progress(verbose))
         draft.add(terms, prior.n0)
         _warn_if_inert(draft)
         if plan.search:
-            settle_shape(draft, likelihood, ROUGH)
+            draft.settle(ROUGH)
             add_supported_terms(draft, plan.found_n0 and plan.found_n0 / units.size)
-        settle_shape(draft, likelihood, CLOSE if None in prior.n0 and not prior.ml else EXACT)
+        is_learned = not prior.ml and any(draft.n0[basis.term] is None for basis in draft.active)
+        draft.settle(CLOSE if is_learned else EXACT)
         fitted = with_population(draft.finish(), training)
         fitted = replace(fitted, log_base=likelihood.log_base(draft.family))
     asked = [*state.prior.n0, *[plan.found_n0] * (len(fitted.n0) - len(prior.n0))]

@@ -66,7 +66,7 @@ def dispersion_within_key(point: Point, codes: Array, other_df: float) -> float:
     if totals.scatter is not None:
         squares += family.pearson(totals.scatter, point.mean)
     # One event in a row that expects almost none has a χ² without bound.
-    weights = information / totals.rows
+    weights = information / totals.size
     weights /= (np.bincount(codes, weights * information) / held).take(codes)
     degrees = weights * (totals.rows - totals.importance() * information / held.take(codes))
     degrees = np.bincount(codes, degrees).clip(0) * max(1 - other_df / totals.rows.sum(), 0)

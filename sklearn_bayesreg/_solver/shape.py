@@ -15,7 +15,7 @@ from scipy.optimize import brentq, minimize_scalar
 from scipy.special import digamma, gammaln
 
 from .._input.dataset import Dataset
-from .._input.integers import distinct_rows
+from .._input.integers import distinct_rows, factorize
 from .._input.row_sums import Outcomes, RowSums
 from .._input.totals import Totals, constant, is_constant
 from .._input.weights import Weighting
@@ -31,7 +31,7 @@ from .prior import Prior
 from .units import Units
 
 #: How far a learned shape's log variance may be off: for the search, a learned prior, and else.
-ROUGH, CLOSE, EXACT = 0.2, 0.02, 1e-6
+ROUGH, CLOSE, EXACT = 1.0, 0.05, 1e-6
 MAX_ROUNDS = 30
 #: Nearer 1 the density has spikes, which rounded amounts would sit on. Nearer 2 it is the Gamma.
 _POWERS = 1.02, 1.98
@@ -53,8 +53,6 @@ class ShapeLikelihood:
     given: RegressionFamily
     totals: Totals
     sums: RowSums
-    #: The variance of log size among the rows of a group.
-    size_spread: float
     #: Makes the rows, where they are at hand.
     read_rows: Callable[[], Outcomes] | None
     #: Relative weights multiply each row's size, and do not count copies of it.
@@ -70,17 +68,16 @@ class ShapeLikelihood:
         dispersion: float | None,
     ) -> Self:
         """The arguments are in the user's units. A given `dispersion` is an amount's scale too."""
-        totals, sums, spread, read_rows = dataset.totals, dataset.sums, 0.0, None
-        if isinstance(family, PowerFamily):
-            if scale := dispersion if family.scale_is_unknown else family.scale:
-                family = family.with_scale(scale / units.precision)
-            equal = totals.size @ (totals.size / totals.rows)
-            spread = float(np.log(np.fmax(sums.squared_sizes / equal, 1)))
+        totals, sums, read_rows = dataset.totals, dataset.sums, None
+        if isinstance(family, PowerFamily) and (
+            scale := dispersion if family.scale_is_unknown else family.scale
+        ):
+            family = family.with_scale(scale / units.precision)
         as_sizes = weighting.is_relative and (family.measured or bool(weighting.event))
         if dataset.observed is not None:
             read_rows = partial(Outcomes.of, dataset.observed, as_sizes, units.size)
         sums = sums.in_units(units.importance, units.precision, totals.rows.sum())
-        return cls(family, units.totals(totals), sums, spread, read_rows, as_sizes)
+        return cls(family, units.totals(totals), sums, read_rows, as_sizes)
 
     def prior(self, prior: Prior, asked: RegressionFamily, is_plain: bool) -> Prior:
         """Return the prior with its dispersion relative to the family's own variance.
@@ -243,19 +240,32 @@ class ShapeLikelihood:
         least = moment + size.sum() if p == 2 else moment / ((2 - p) * (p - 1))
         return family.linear_loss(mean, size, self.totals.total[:, 0]).sum() * family.scale - least
 
+    def _log_precisions(self, power: float, mean: Array, leverage: Array) -> list[Array]:
+        """Return the rows' log precisions at a scale of 1, in bins, with their counts and df."""
+        size, rows, logs, spread = self.totals.size, self.totals.rows, np.log(mean), 0.0
+        if self.sums.squared_sizes:
+            # An engine pools equal rows of X and loses their sizes, so all input is pooled alike.
+            codes = factorize(np.rint(logs * 1e8).astype(np.int64))[1]
+            size, rows, logs, leverage = (
+                np.bincount(codes, own) for own in (size, rows, rows * logs, leverage)
+            )
+            logs, equal = logs / rows, float(size @ (size / rows))
+            spread = np.log(self.sums.squared_sizes / equal)
+        logs, *sums = _histogram(np.log(size / rows) + (2 - power) * logs, rows, leverage)
+        if not spread > 1e-9:
+            return [logs, *sums]
+        # The pooled sizes are taken as lognormal, by three-point Gauss–Hermite.
+        shifts = np.sqrt(3 * spread) * np.array([-1, 0, 1]) - spread / 2
+        return [np.add.outer(shifts, logs).ravel(), *(np.kron([1, 4, 1], own / 6) for own in sums)]
+
     def _with_scale(self, family: PowerFamily, mean: Array, leverage: Array) -> PowerFamily:
         """Make the deviance what is expected. Totals suffice, and for the Gamma it is likeliest."""
         assert isinstance(self.given, PowerFamily)
         if not self.given.scale_is_unknown:
             return family.with_scale(self.given.scale)
         totals, p = self.totals, family.exponent
-        logs = np.log(totals.size / totals.rows) + (2 - p) * np.log(mean)
-        logs, counts, df = _histogram(logs, totals.rows, leverage)
+        logs, counts, df = self._log_precisions(p, mean, leverage)
         typical = float(counts @ logs / counts.sum())
-        if self.size_spread:  # three-point Gauss–Hermite, for a lognormal of the same mean
-            shifts = np.sqrt(3 * self.size_spread) * np.array([-1, 0, 1]) - self.size_spread / 2
-            logs = np.add.outer(shifts, logs).ravel()
-            counts, df = (np.outer([1, 4, 1], own / 6).ravel() for own in (counts, df))
         deviance = self._half_deviance(family, mean)
 
         def excess(log_scale: float) -> float:

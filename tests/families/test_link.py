@@ -1,44 +1,11 @@
-"""A family with a link that is not canonical needs nothing but its own class."""
+"""Under a link that is not canonical, the fit still minimises the documented objective."""
 
 import numpy as np
 import pandas as pd
-import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
-from sklearn_bayesreg import ConjugatePoisson
-from sklearn_bayesreg.families._regression import RegressionFamily, log_minus_digamma
-
-
-class Waits(RegressionFamily):
-    """Exponential waiting times with a log link. The conjugate prior is an inverse gamma."""
-
-    bounds = (0.0, np.inf)
-    link, inverse_link, variance = map(staticmethod, (np.log, np.exp, np.square))
-
-    def natural(self, theta):
-        return -1 / theta
-
-    def natural_slope(self, mean):
-        return 1 / mean
-
-    def log_partition(self, eta):
-        return -np.log(-eta)
-
-    def divergence(self, mean, effect):
-        return (np.expm1(-effect) + effect)[..., 0]
-
-    def spread(self, prior_mean, mean, strength):
-        return (log_minus_digamma(strength) + (prior_mean / mean - 1) / strength)[..., 0]
-
-    def conjugate(self, mean, strength):
-        return stats.invgamma, (strength + 1, np.zeros(mean.shape), strength * mean)
-
-    observed_loss = expected_loss = None
-
-
-class ConjugateWaits(ConjugatePoisson):
-    _family = Waits()
+from sklearn_bayesreg import ConjugateGamma
 
 
 def waits(n_rows, levels):
@@ -60,12 +27,4 @@ def test_the_fit_minimises_the_documented_objective():
         return np.sum(y * np.exp(-eta(u)) + eta(u)) + 3 * prior
 
     best = optimize.minimize(loss, np.zeros(6), jac="3-point", tol=1e-8).x
-    assert_allclose(ConjugateWaits(3, prior_mean=2).fit(X, y).predict(X), np.exp(eta(best)), 1e-6)
-
-
-@pytest.mark.parametrize("columns", [["key"], ["key", "x"]])
-def test_the_prior_is_learned(columns):
-    X, y = waits(20_000, 1000)
-    y = y if "x" in columns else y / np.exp(0.4 * X.x)
-    model = ConjugateWaits(dispersion=1).fit(X[columns], y)
-    assert pd.Series(model.n0_).iloc[0] == pytest.approx(6, rel=0.2)
+    assert_allclose(ConjugateGamma(3, prior_mean=2).fit(X, y).predict(X), np.exp(eta(best)), 1e-6)

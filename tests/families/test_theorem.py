@@ -11,6 +11,7 @@ from scipy import stats
 from simulation import (
     FAMILIES,
     PRIOR_MEANS,
+    SHAPES,
     draw_outcomes,
     draw_prior,
     estimator,
@@ -32,7 +33,8 @@ def test_regularized_training_loss_is_proportional_to_expected_test_loss(family,
     theta, mean, truth = draw_prior(family, 10, 3, rng)
     z = draw_outcomes(family, np.repeat([truth], n, axis=0), rng)
     prior = ConjugateRegularizer(n0, mean)
-    left = get_family(family).loss(theta, z).mean() + prior.penalty(family, theta, n)
+    family = type(get_family(family))(**SHAPES.get(family, {}))
+    left = family.loss(theta, z).mean() + prior.penalty(family, theta, n)
     right = (n + n0) / n * prior.update(family, z).expected_loss(family, theta)
     assert_allclose(left, right, rtol=1e-10, atol=1e-10)
 
@@ -55,12 +57,13 @@ def test_loss_is_the_negative_log_likelihood_less_the_base_measure(family, theta
 def test_family_derivatives_match_differences(family):
     rng, family = np.random.default_rng(0), get_family(family)
     mean = np.atleast_1d(PRIOR_MEANS[family.name])
-    eta, step = family.natural(mean), rng.normal(size=(5, len(mean)))
-    rise = family.log_partition(eta + step).ravel() - family.log_partition(eta)
-    assert_allclose(family.divergence(mean, step), rise - step @ mean)
+    eta, step = family.link(mean), rng.normal(size=(5, len(mean)))
+    start, moved = (family.natural(family.inverse_link(own)) for own in (eta, eta + step))
+    rise = family.log_partition(moved).ravel() - family.log_partition(start)
+    assert_allclose(family.divergence(mean, step), rise - (moved - start) @ mean)
     assert_allclose(family.inverse_link(eta), mean)
     slope = (family.inverse_link(eta + 1e-6 * step) - family.inverse_link(eta - 1e-6 * step)) / 2e-6
-    assert_allclose(family.apply_information(mean, step), slope, atol=1e-8)
+    assert_allclose(family.apply_information(mean, step), family.gradient(mean, slope), atol=1e-8)
 
 
 def test_constructors_match_the_textbook_priors():
@@ -114,7 +117,7 @@ def test_the_true_prior_has_the_lowest_test_loss_and_predicts_it(family):
             n0=strength,
             prior_mean=PRIOR_MEANS[family],
             categorical_features="all",
-            dispersion=1,
+            **SHAPES.get(family, {"dispersion": 1}),
         ).fit(X, y)
         for strength in (0, 1, 2, n0, 8, 16, np.inf)
     }

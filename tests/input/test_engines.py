@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from simulation import CASES, QUICK, assert_same_model, messy_table, slopes
+from simulation import CASES, QUICK, SHAPED_CASES, assert_same_model, messy_table, slopes
 
 from sklearn_bayesreg import (
     ConjugateBernoulli,
@@ -105,6 +105,28 @@ def test_engine_equals_batch(lazy, case, seed, cut, columns, weighted):
     frame = lazy(data[case.columns(columns) + ["weight"] * weighted], cut)
     found = case.model(keys, n0=n0).fit(frame, case.y, "weight" if weighted else None)
     assert_same_model(found, expected, X)
+
+
+@pytest.mark.parametrize("case", SHAPED_CASES)
+def test_engine_equals_batch_at_a_given_shape(lazy, case):
+    case, data, columns = SHAPED_CASES[case], messy_table(0), ["ad", "price"]
+    X = data[case.features(columns)]
+    expected = case.model(["ad"], n0={"slopes": 3}).fit(X, data[case.y], data["weight"])
+    frame = lazy(data[[*case.columns(columns), "weight"]], 100)
+    assert_same_model(
+        case.model(["ad"], n0={"slopes": 3}).fit(frame, case.y, "weight"), expected, X
+    )
+
+
+@pytest.mark.parametrize("name", ["binomial", "table", "exposure", "amounts", "sizes", "clumps"])
+def test_the_likelihood_keeps_its_constants_in_engines_and_streams(lazy, name):
+    case, data = (CASES | SHAPED_CASES)[name], messy_table(1)
+    data = data.assign(weight=data["weight"] * 2)[[*case.columns(["ad"]), "weight"]]
+    model = case.model(["ad"], weights="relative" if name == "amounts" else "frequency")
+    expected = model.fit(data, case.y, "weight").log_likelihood_
+    assert model.fit(lazy(data, 100), case.y, "weight").log_likelihood_ == pytest.approx(expected)
+    model.fit(data[:100], case.y, "weight").partial_fit(data[100:], case.y, sample_weight="weight")
+    assert model.log_likelihood_ == pytest.approx(expected, rel=1e-10)
 
 
 def test_dask_cluster_of_two_processes(tmp_path, dask_reader):

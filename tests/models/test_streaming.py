@@ -4,6 +4,7 @@ import gc
 import pickle
 import tracemalloc
 from functools import reduce
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from simulation import CASES, QUICK, assert_same_model, messy_table, predictions
+from simulation import CASES, QUICK, SHAPED_CASES, assert_same_model, messy_table, predictions
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -50,12 +51,14 @@ def keyed(estimator, **parameters):
     return estimator(categorical_features="all", **parameters)
 
 
-@pytest.mark.parametrize("keys", KEYS)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("case", "keys"),
+    [*product(CASES, KEYS), *zip(SHAPED_CASES, ["ids", "joint", "strings"], strict=True)],
+)
 @QUICK
 @given(seed=st.integers(0, 999), cuts=st.sets(st.integers(1, 299), min_size=1, max_size=6))
 def test_batch_equals_streamed_equals_merged(case, keys, seed, cuts):
-    case, (columns, terms), data = CASES[case], KEYS[keys], messy_table(seed)
+    case, (columns, terms), data = (CASES | SHAPED_CASES)[case], KEYS[keys], messy_table(seed)
     batches = np.split(np.arange(len(data)), sorted(cuts))
     first_rows = [rows[0] for rows in batches]  # a model of one batch needs some data
     data.loc[first_rows, ["weight", "years", "misses"]] = 0.5, 1, 1

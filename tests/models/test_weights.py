@@ -64,6 +64,13 @@ def weighted_sample(family, shape, seed):
         sample.y = rng.poisson(sample.truth * weight) / weight
     if family == "gaussian":
         sample.y = rng.normal(sample.truth, weight**-0.5)
+    if family == "gamma":
+        sample.y = rng.gamma(2 * weight, sample.truth / (2 * weight))
+    if family == "tweedie":
+        root = sample.truth**0.5
+        sample.y = rng.gamma(rng.poisson(2 * weight * root), root / 2) / weight
+    if family == "negative_binomial":
+        sample.y = rng.negative_binomial(2 * weight, 2 / (2 + sample.truth)) / weight
     return sample, weight
 
 
@@ -180,7 +187,8 @@ def test_survey_and_class_weights_do_not_fit_noise(columns, balanced):
 @every_family
 @pytest.mark.parametrize("columns", [["key"], ["key", "side"]])
 def test_decay_keeps_the_prior_and_the_coverage_while_keys_come_and_go(family, columns):
-    rng, model = np.random.default_rng(0), estimator(family, categorical_features="all")
+    shape = {"tweedie": {"power": 1.5}, "negative_binomial": {"theta": 2}}.get(family, {})
+    rng, model = np.random.default_rng(0), estimator(family, categorical_features="all", **shape)
     truth = draw_prior(family, 8, 4000, rng)
     for day in range(40):
         ads = rng.integers(50 * day, 50 * day + 1500, 1500)
@@ -190,7 +198,7 @@ def test_decay_keeps_the_prior_and_the_coverage_while_keys_come_and_go(family, c
         )
     typical_weight = 1 / 1.85  # Σw² / Σw of a geometric series
     assert pd.Series(model.n0_).iloc[0] == pytest.approx(8 * typical_weight, rel=0.25)
-    assert model.dispersion_ == pytest.approx(1, abs=0.07)
+    assert model.dispersion_ == pytest.approx(0.5 if family == "gamma" else 1, rel=0.07)
     assert 0.85 <= covered(bounds_of(model, X), truth[ads]) <= 0.95
 
 
