@@ -1,19 +1,23 @@
 """`contrast` and `explain`, for all the regression estimators."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
+from scipy import sparse
 
 from .._base.parameters import is_word
 from .._input.columns import object_array
+from .._input.features import Features
 from .._input.layout import locate
 from .._input.numbers import as_numbers, numbers_of_keys
+from .._input.totals import MAX_CELLS
 from .._reports.contrast import SCALES, UnidentifiedError, contrast, level_contrast
 from .._reports.parts import as_normal, parts_reading
 from .._solver.level_posterior import LevelPosterior
 from .._typing import Array, TermName
 from ..terms import Key
-from ..terms.base import Fitted
+from ..terms.base import Basis, Fitted
 from ..terms.key import KeyBasis
 from ..terms.slopes import SlopesBasis
 from .base import ConjugateModel
@@ -77,33 +81,64 @@ class ReportingMixin(ConjugateModel):
             ) from None
         return {name: self._by_channel(own) for name, own in found.items()}
 
-    def explain(self, X: Any) -> dict[TermName, Array]:
-        """Return each term's contribution to each row's prediction, on the link scale.
+    def explain(self, X: Any, by: str = "term") -> dict[TermName, Array]:
+        """Return each term's or column's contribution to each row's prediction, on the link scale.
 
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The rows to be explained.
+        by : {"term", "column"}, default="term"
+            Terms go by their names in ``n0_``, so ``"slopes"`` is one entry and a curve holds only
+            what it adds to its column's slope. A column's entry sums its slope, its curve, its
+            levels and its gaps, and terms of several columns go by a tuple of them.
 
         Returns
         -------
         dict of ndarray of shape (n_samples,) or (n_samples, n_classes)
-            ``"intercept"``, and each term by its name in ``n0_``. They sum to η: the prediction,
-            the log of the rate, or ``decision_function``. Slopes are measured from their columns'
-            means, and a curve holds only what it adds to its column's slope.
+            With ``"intercept"`` they sum to η: the prediction, the log of the rate, or
+            ``decision_function``. Slopes are measured from their columns' means.
         """
-        table = self._table(X)
+        table, labels = self._table(X), self._labels().tolist()
+        if not is_word(by, "term", "column"):
+            raise ValueError(f"by must be 'term' or 'column'; got {by!r}.")
         fitted, features = as_normal(self._model.solution), self._model.features(table)
-        posterior, effects = fitted.posterior, cast(dict[TermName, Array], ByTerm())
-        channels = slice(None) if self._family.vector else 0
-        effects[_INTERCEPT] = np.tile(posterior.baseline(), (table.n_rows, 1))[:, channels]
+        intercept = np.tile(fitted.posterior.baseline(), (table.n_rows, 1))
+        if by == "column" and (cells := intercept.size * len(labels)) > MAX_CELLS:
+            raise ValueError(
+                f"{cells:,} contributions is over the limit of {MAX_CELLS:,}. Explain fewer rows."
+            )
+        effects = cast(dict[TermName, Array], ByTerm())
+        effects[_INTERCEPT] = intercept
+        names: dict[frozenset[Any], Any] = {}
         for term in (term for term in fitted.terms if len(term.columns)):
-            name = Key(_INTERCEPT) if term.name == _INTERCEPT else term.name
-            if (block := fitted.block(term)) is None:
-                effects[name] = np.zeros(effects[_INTERCEPT].shape)
-            else:
-                effects[name] = term.block(features).apply(posterior.effects(block))[:, channels]
+            for columns, effect in _contributions(fitted, term, features, by == "column"):
+                name = term.name
+                if by == "column":
+                    own = tuple(labels[at] for at in columns)
+                    name = names.setdefault(frozenset(own), own if len(own) > 1 else own[0])
+                name = Key(_INTERCEPT) if name == _INTERCEPT else name
+                effects[name] = effects[name] + effect if name in effects else effect
+        if not self._family.vector:
+            effects.update({name: own[:, 0] for name, own in effects.items()})
         return effects
+
+
+def _contributions(
+    fitted: Fitted, term: Basis, features: Features, apart: bool
+) -> Iterator[tuple[Sequence[int], Array]]:
+    """Yield a term's columns and its effect or, with slopes `apart`, each column and its slope's."""
+    posterior, block = fitted.posterior, fitted.block(term)
+    if apart and isinstance(term, SlopesBasis):
+        slopes = term.block(features)
+        X = slopes.X.toarray() if sparse.issparse(slopes.X) else slopes.X
+        effects = (X - slopes.centre).T[..., None] * term.slopes(fitted)[:, None]
+        for slot, own in zip(np.r_[: len(term.columns), term.gaps], effects, strict=True):
+            yield [term.columns[slot]], own
+    elif block is None:
+        yield term.columns, np.zeros((features.n_rows, len(posterior.prior_mean)))
+    else:
+        yield term.columns, term.block(features).apply(posterior.effects(block))
 
 
 def _read_values(fitted: Fitted, at: int, pair: tuple[Any, ...], name: str) -> Array:

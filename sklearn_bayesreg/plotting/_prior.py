@@ -35,8 +35,8 @@ class PriorDisplay:
         None where n0 is infinite, or nearly, so that the prior is all at its mean.
     prior_mean : float
         Where the vertical line goes.
-    value_name : str
-        The label of the horizontal axis.
+    value_name, raw_name : str
+        The labels of the horizontal axis and of the histogram.
 
     Attributes
     ----------
@@ -56,10 +56,16 @@ class PriorDisplay:
     """
 
     def __init__(
-        self, *, raw: ArrayLike, prior: Any, prior_mean: float, value_name: str = "value"
+        self,
+        *,
+        raw: ArrayLike,
+        prior: Any,
+        prior_mean: float,
+        value_name: str = "value",
+        raw_name: str = "raw",
     ) -> None:
         self.raw, self.prior = np.asarray(raw), prior
-        self.prior_mean, self.value_name = prior_mean, value_name
+        self.prior_mean, self.value_name, self.raw_name = prior_mean, value_name, raw_name
 
     @classmethod
     @with_shared_entries
@@ -92,7 +98,9 @@ class PriorDisplay:
         if subject.n0 == 0:
             raise ValueError("At n0 = 0 the prior is improper, so it has no density to draw.")
         levels, family = subject.levels, subject.family
-        n, centre = levels.n, float(np.median(levels.centre))
+        n, centre = levels.n, float(np.average(levels.centre, weights=np.sqrt(levels.n)))
+        if subject.is_alone:
+            centre = float(subject.model.solution.posterior.prior_mean[subject.channel])
         if not isinstance(min_n, Real) or not 0 <= float(min_n) <= n.max():
             raise ValueError(
                 f"min_n must lie between 0 and the largest level's {n.max():g}; got {min_n!r}."
@@ -111,6 +119,7 @@ class PriorDisplay:
             prior=prior,
             prior_mean=centre,
             value_name=f"{subject.standardised_name}, by {subject.term_name}",
+            raw_name="raw" if subject.is_alone and levels.has_one_centre else "adjusted",
         ).plot(ax)
 
     @with_shared_entries
@@ -128,7 +137,7 @@ class PriorDisplay:
         """
         ax, edges = get_axes(ax), self._edges()
         heights = np.histogram(self.raw, edges)[0] / (len(self.raw) * np.diff(edges))
-        label = f"raw values ({len(self.raw):,})"
+        label = f"{self.raw_name} values ({len(self.raw):,})"
         self.bars_ = ax.stairs(heights, edges, fill=True, color="C1", alpha=0.5, label=label)
         self.line_ = None
         if self.prior is not None:

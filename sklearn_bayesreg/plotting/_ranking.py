@@ -107,7 +107,7 @@ class RankingDisplay:
             raise ValueError("The model has neither keys nor numeric columns to rank.")
         if subject.is_key:
             key_name, value_name = subject.term_name, subject.standardised_name
-            is_plain = value_name == subject.value_name and subject.levels.has_one_centre
+            is_plain = subject.is_alone and subject.levels.has_one_centre
             reference = float(subject.levels.centre[0]) if is_plain else subject.levels.overall
         else:
             reference, value_name = 0.0, f"link-scale slope of {subject.value_name}"

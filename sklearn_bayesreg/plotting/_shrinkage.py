@@ -28,8 +28,8 @@ class ShrinkageDisplay:
         The columns of ``summary``.
     prior_mean : float or array-like of shape (n_levels,)
         Where each level is pulled: one horizontal line, or a mark for each.
-    size_name, value_name : str
-        The labels of the horizontal and vertical axes.
+    size_name, value_name, raw_name : str
+        The labels of the horizontal and vertical axes, and of the raw values.
 
     Attributes
     ----------
@@ -56,9 +56,11 @@ class ShrinkageDisplay:
         prior_mean: Any,
         size_name: str = "n",
         value_name: str = "value",
+        raw_name: str = "raw",
     ) -> None:
         self.n, self.raw, self.estimate = np.asarray(n), np.asarray(raw), np.asarray(estimate)
         self.prior_mean, self.size_name, self.value_name = prior_mean, size_name, value_name
+        self.raw_name = raw_name
 
     @classmethod
     @with_shared_entries
@@ -93,6 +95,7 @@ class ShrinkageDisplay:
             prior_mean=float(levels.centre[0]) if levels.has_one_centre else levels.centre,
             size_name=f"{subject.size_name} for each level of {subject.term_name}",
             value_name=subject.standardised_name,
+            raw_name="raw" if subject.is_alone else "adjusted, unshrunk",
         ).plot(ax)
 
     @with_shared_entries
@@ -112,7 +115,7 @@ class ShrinkageDisplay:
         self.links_ = None
         if len(self.n) <= _MAX_LINKED:
             self.links_ = ax.vlines(self.n, self.raw, self.estimate, color="0.8", lw=0.8, zorder=1)
-        (self.raw_points_,) = ax.plot(self.n, self.raw, color="C1", label="raw", **style)
+        (self.raw_points_,) = ax.plot(self.n, self.raw, color="C1", label=self.raw_name, **style)
         (self.estimate_points_,) = ax.plot(
             self.n, self.estimate, color="C0", label="estimate", **style
         )

@@ -141,8 +141,12 @@ class Subject:
 
     @property
     def standardised_name(self) -> str:
-        is_alone = isinstance(self.model.solution.posterior, LevelPosterior)
-        return self.value_name if is_alone else f"standardised {self.value_name}"
+        return self.value_name if self.is_alone else f"standardised {self.value_name}"
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether the key is the only one, with nothing to standardise for."""
+        return isinstance(self.model.solution.posterior, LevelPosterior)
 
     @property
     def size_name(self) -> str:

@@ -39,6 +39,7 @@ from sklearn_bayesreg import (
     ConjugateGaussian,
     ConjugateMultinomial,
     ConjugateNB,
+    EffectDisplay,
     TuneRegSearchCV,
     binomial_counts,
     families,

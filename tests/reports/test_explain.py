@@ -30,6 +30,7 @@ def test_contributions_sum_to_the_link_of_the_prediction(family, columns, terms)
     assert not np.any(parts[Key("site")][0])
     eta = sum(parts.values())
     assert_allclose(MEANS.get(family, np.exp)(eta), predicted(model, X[columns]))
+    assert_allclose(sum(model.explain(X[columns], by="column").values()), eta, atol=1e-12)
     if hasattr(model, "classes_"):
         assert_allclose(model.decision_function(X[columns]), eta, atol=1e-12)
 
@@ -43,6 +44,18 @@ def test_contributions_are_those_of_least_squares():
     assert_allclose(parts["slopes"], slope * (X.age - X.age.mean()))
     assert_allclose(parts[Key("intercept")] - parts[Key("intercept")][~treated][0], gap * treated)
     assert not np.ptp(parts["intercept"])
+
+
+def test_a_columns_contribution_is_all_that_changes_with_it():
+    X, y = observational("gaussian", 200)
+    terms = [Curve("dose"), Interaction("age", "arm"), RandomSlope("age", by="arm")]
+    model = estimator("gaussian", n0=5, terms=terms).fit(X, y)
+    parts, changed = model.explain(X, by="column"), X.assign(dose=1.0)
+    assert list(parts) == ["intercept", "site", "arm", "age", "dose", ("age", "arm")]
+    moved = parts["dose"] - model.explain(changed, by="column")["dose"]
+    assert_allclose(moved, model.predict(X) - model.predict(changed), atol=1e-12)
+    with pytest.raises(ValueError, match="by must"):
+        model.explain(X, by="row")
 
 
 def test_a_trend_in_size_is_the_link_of_each_levels_prior_mean():
