@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from .._input.table import Table, as_frame, column_names
+from .._input.records import read_records
+from .._input.table import Table, as_frame, column_names, is_records
 from .._input.targets import declared_classes
 from .._input.weights import Weighting
 from .._typing import Array
@@ -135,8 +136,8 @@ class StatefulEstimator(BaseEstimator, Generic[State]):
     def _table(self, X: Any) -> Table:
         """Read new rows, which must have the training columns."""
         self._fitted()
-        table = Table(X)
         known = list(getattr(self, "feature_names_in_", []))
+        table = read_records(X, known) if known and is_records(X) else Table(X)
         names = table.labels if isinstance(table.labels, list) else []
         if names != known or table.n_columns != self.n_features_in_:
             validate_data(self, X, reset=False, skip_check_array=True)

@@ -77,6 +77,9 @@ class Vocabulary:
         integers = None if self.values.dtype == object else _integers(column)
         if integers is not None:
             return self._integer_index.find(integers)
+        is_few = isinstance(column, np.ndarray) and len(column) < 100
+        if is_few and str in self.types and set(map(type, column)) == {str}:
+            return self.positions(column)
         other, codes = self.learn(column, name)
         check_same_kind(self.kinds, other.kinds, name)
         return self.positions(other.values).take(codes)

@@ -53,6 +53,14 @@ def spelled_numbers(column: Column, name: str, order: Array | None = None) -> Ar
     return numbers_of_keys(vocabulary.values, order).take(codes)
 
 
+def as_spelled(column: Column, keys: Array, name: str) -> Array:
+    """Return numbers or dates as the text among `keys` that spells each, if any does."""
+    spellings = dict(zip(numbers_of_keys(keys).tolist(), keys, strict=True))
+    numbers, codes = np.unique(spelled_numbers(column, name), return_inverse=True)
+    text = [None if np.isnan(x) else spellings.get(x, repr(x)) for x in numbers.tolist()]
+    return np.array(text, dtype=object).take(codes)
+
+
 def numbers_of_keys(keys: Array, order: Array | None = None) -> Array:
     """Return each key's rank in an `order`, or else the number that it spells; NaN for neither."""
     if order is not None:

@@ -1,6 +1,6 @@
 """X, from any library, read column by column so that no dtype is forced on another."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -39,6 +39,10 @@ def as_frame(values: Any) -> Any:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
+def is_records(X: Any) -> bool:
+    return isinstance(X, list) and bool(X) and isinstance(X[0], Mapping)
+
+
 def column_names(frame: Any) -> list[str]:
     """Return a frame's column names if all are strings; otherwise, or for no frame, none."""
     names = [] if frame is None else list(frame.columns)
@@ -49,6 +53,11 @@ class Table:
     """Columns by position. `labels` are their names if all are strings, or else positions."""
 
     def __init__(self, X: Any) -> None:
+        if is_records(X):
+            raise ValueError(
+                "X is a list of dicts, which only a model fitted to a frame with named columns can "
+                "read, and only to predict. Build a frame from it."
+            )
         self.frame = as_frame(X)
         self.array: Matrix = None
         if self.frame is None:

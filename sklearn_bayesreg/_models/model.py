@@ -11,9 +11,11 @@ from sklearn.utils import gen_batches
 
 from .._base.keyed import KeyedState, needs_rows_message
 from .._base.stateful import check_match
+from .._input.columns import Column, holds_keys
 from .._input.dataset import Dataset
 from .._input.features import Features
-from .._input.numbers import spelled_numbers
+from .._input.numbers import as_spelled, spelled_numbers, spells_numbers
+from .._input.records import OneRow
 from .._input.stream import Stream
 from .._input.table import Table
 from .._solver.blocks import Design
@@ -22,6 +24,9 @@ from ..terms.base import Fitted
 from ..terms.smooth import SmoothBasis
 from .fitting import solve
 from .plan import Plan
+
+#: The smooth blocks of this many rows stay in the cache.
+_BATCH = 2**15
 
 
 @dataclass
@@ -86,10 +91,9 @@ class Model(KeyedState):
 
     def features(self, table: Table, absent: float = np.inf) -> Features:
         """Code new rows as the training rows were coded. They lack the column at `absent`."""
+        table = OneRow(table) if OneRow.suits(table) else table
         codes = {
-            at: vocabulary.find(
-                table.column(at - (at > absent)), table.describe(at - (at > absent))
-            )
+            at: vocabulary.find(self._keys(table, at, absent), table.describe(at - (at > absent)))
             for at, vocabulary in self.solution.vocabularies.items()
         }
         numeric, spelled = self._numbers(table, absent)
@@ -101,16 +105,17 @@ class Model(KeyedState):
     def mean(self, table: Table, absent: float = np.inf) -> Array:
         """Return the rows' predictions, with a column a channel."""
         fitted, features = self.solution, self.features(table, absent)
-        if not any(isinstance(term, SmoothBasis) for term in fitted.terms):
+        if table.n_rows <= _BATCH or not any(isinstance(t, SmoothBasis) for t in fitted.terms):
             return fitted.posterior.mean(fitted.design(features, with_unknown=False))
-        # A batch's blocks stay in the cache.
-        batches = (features.take(rows) for rows in gen_batches(table.n_rows, 2**15))
+        batches = (features.take(rows) for rows in gen_batches(table.n_rows, _BATCH))
         return np.vstack([fitted.posterior.mean(fitted.design(own, False)) for own in batches])
 
     def numbered_rows(self, tables: Sequence[Table]) -> list[Design]:
         """Like `rows`, but equal unseen keys get equal negative codes, across all the tables."""
         codes = {
-            at: vocabulary.find_numbered([t.column(at) for t in tables], tables[0].describe(at))
+            at: vocabulary.find_numbered(
+                [self._keys(t, at) for t in tables], tables[0].describe(at)
+            )
             for at, vocabulary in self.solution.vocabularies.items()
         }
         parts, spelled = zip(*map(self._numbers, tables), strict=True)
@@ -128,6 +133,19 @@ class Model(KeyedState):
             Features(edges[-1], codes, numeric, self.layout.numeric, numbers, True)
         )
         return [design.take(slice(start, stop)) for start, stop in pairwise(edges)]
+
+    def _keys(self, table: Table, at: int, absent: float = np.inf) -> Column:
+        """One stray word makes text of a file's numbers, and the next file may have none."""
+        place, known = at - (at > absent), self.solution.vocabularies[at]
+        column = table.column(place)
+        if known.kinds != {"strings"} or holds_keys(column):
+            return column
+        name, was_searched = table.describe(place), self.plan.search and at in self.plan.unnamed
+        if at in self.solution.spelled or (
+            was_searched and spells_numbers(known.values, np.ones(len(known)), name)
+        ):
+            return as_spelled(column, known.values, name)
+        return column
 
     def _numbers(self, table: Table, absent: float = np.inf) -> tuple[Matrix, dict[int, Array]]:
         positions = self.layout.numeric

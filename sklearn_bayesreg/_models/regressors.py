@@ -9,7 +9,8 @@ from sklearn.utils import Tags
 
 from .._input.dataset import describe_exposure, read_exposure
 from .._input.layout import Layout
-from .._input.table import Table
+from .._input.records import read_records
+from .._input.table import Table, is_records
 from .._input.targets import Observations, read_counts, read_measurements
 from .._solver.posterior import RowForecast
 from .._typing import Array
@@ -106,9 +107,13 @@ class RateRegressor(Regressor):
         ndarray of shape (n_samples,)
             Rates.
         """
-        model, table = self._fitted(), Table(X)
+        model = self._fitted()
         at, names = model.layout.exposure, self._labels().tolist()
         others = [] if at is None else names[:at] + names[at + 1 :]
+        if is_records(X) and hasattr(self, "feature_names_in_"):
+            table = read_records(X, names if at is None or names[at] in X[0] else others)
+        else:
+            table = Table(X)
         by_name = isinstance(table.labels, list) and hasattr(self, "feature_names_in_")
         if at is not None and (
             table.labels == others if by_name else table.n_columns == len(others)

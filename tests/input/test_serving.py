@@ -1,0 +1,79 @@
+"""Rows as a service or tomorrow's file holds them."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+from simulation import curved, estimator
+
+
+@pytest.fixture(scope="module")
+def served():
+    sample, rows = curved("poisson", 1500), np.arange(1500)
+    X = sample.X.assign(
+        day=pd.Timestamp("2020-01-01") + pd.to_timedelta(rows % 300, "D"),
+        code=pd.Categorical(rows % 7),
+        short=(rows % 3 / 10).astype("float32"),
+        big=2**60 + rows % 5,
+        member=rows % 2 == 0,
+        years=1 + rows % 4,
+    )
+    X.loc[1, "age"], X.loc[2, "shop"] = np.nan, None
+    keys = ["shop", "code", "short", "big"]
+    model = estimator("poisson", categorical_features=keys, exposure="years")
+    return model.fit(X, sample.y + rows % 3 + rows % 5), X[:40]
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+def test_one_row_predicts_as_it_does_among_many(served, library):
+    model, X = served
+    for rows in slice(0, 1), slice(1, 2), slice(2, 3):
+        assert_allclose(
+            model.predict(library(X[rows].reset_index(drop=True))), model.predict(X)[rows]
+        )
+
+
+def test_dicts_predict_as_the_frame_does(served):
+    model, X = served
+    records = X.iloc[:, ::-1].to_dict("records")
+    for record, short in zip(records, X.short.to_numpy(), strict=True):
+        record["short"] = short
+    del records[1]["age"]
+    assert_allclose(model.predict(records), model.predict(X))
+    assert_allclose(model.predict_interval(records[:1]), model.predict_interval(X)[:1])
+    del records[0]["years"]
+    assert_allclose(model.predict_rate(records[:1]), model.predict_rate(X)[:1])
+
+
+def test_dicts_that_do_not_fit_are_refused(served):
+    model, record = served[0], served[1].to_dict("records")[0]
+    with pytest.raises(ValueError, match="must be a dict"):
+        model.predict([record, [1, 2]])
+    record["Age"] = record.pop("age")
+    with pytest.raises(ValueError, match=r"Unexpected: \['Age'\]. In no dict: \['age'\]"):
+        model.predict([record])
+    with pytest.raises(ValueError, match="Build a frame"):
+        estimator("gaussian").fit([record, record], [1, 2])
+
+
+@pytest.mark.parametrize("slope", [0, 1])
+def test_numbers_and_dates_that_were_text_in_training_may_come_clean(slope):
+    rng = np.random.default_rng(0)
+    km, day = rng.integers(40, size=2000) / 4, rng.integers(60, size=2000)
+    clean = pd.DataFrame({"km": km, "day": pd.Timestamp("2025-01-01") + pd.to_timedelta(day, "D")})
+    text = clean.astype(str)
+    y = slope * (km + day / 10) + rng.normal(size=40)[(km * 4).astype(int)] + rng.normal(size=2000)
+    model = estimator("gaussian").fit(text.mask(rng.random((2000, 2)) < 0.05, "unknown"), y)
+    assert_allclose(model.predict(clean), model.predict(text))
+    assert_allclose(model.prob_greater(clean[:1], text[:9]), model.prob_greater(text[:1], text[:9]))
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "Int64", "category", "int64[pyarrow]"])
+def test_one_row_of_numbers_keeps_large_ids_apart(dtype):
+    X = pd.DataFrame(
+        {"id": pd.Series(2**60 + np.arange(40) % 4, dtype=dtype), "x": np.arange(40) / 3}
+    )
+    model = estimator("gaussian", n0=1, categorical_features=["id"]).fit(X, np.arange(40) % 4)
+    assert_allclose([model.predict(X[at : at + 1])[0] for at in range(4)], model.predict(X[:4]))
