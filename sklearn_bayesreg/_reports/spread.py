@@ -114,7 +114,9 @@ class _Spreads:
             excess = reliability * pull
         if not self.posterior.family.has_trials:  # the noise is an estimate too
             degrees = 1 / (1 / degrees + (1 - reliability) ** 2 / max(levels.rows.sum() - df, 1))
-        ratios = max(1 + excess, 1 - reliability) * degrees / stats.chi2.isf(self.tails, degrees)
+        # The interval spans what the likelihood alone suggests, and the estimate.
+        centres = np.sort([max(1 + excess, 1 - reliability), 1])
+        ratios = centres * degrees / stats.chi2.isf(self.tails, degrees)
         ratios = np.maximum(1 + (ratios - 1) / reliability, 0)
         ratios = np.array([1, min(ratios[0], 1), max(ratios[1], 1)])
         ratios[:2] *= np.isfinite(n0)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from simulation import FAMILIES, LINKS, MEANS, PRIOR_MEANS, draw_outcomes, estimator, predict
+from simulation import CANONICAL, LINKS, MEANS, PRIOR_MEANS, draw_outcomes, estimator, predict
 
-every_family = pytest.mark.parametrize("family", FAMILIES)
+every_family = pytest.mark.parametrize("family", CANONICAL)
 scalar_families = pytest.mark.parametrize("family", ["bernoulli", "poisson", "gaussian"])
 pytestmark = pytest.mark.filterwarnings("error")
 N_ROWS, WIDTH = 12_000, 20

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from simulation import FAMILIES, PRIOR_MEANS, estimator, predict, simulate
+from simulation import CANONICAL, PRIOR_MEANS, estimator, predict, simulate
 
 from sklearn_bayesreg import binomial_counts
 
-every_family = pytest.mark.parametrize("family", FAMILIES)
+every_family = pytest.mark.parametrize("family", CANONICAL)
 pytestmark = pytest.mark.filterwarnings("error")
 
 

@@ -6,13 +6,22 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from scipy.special import logsumexp
-from simulation import FAMILIES, LINKS, MEANS, PRIOR_MEANS, estimator, predict, simulate, slopes
+from simulation import (
+    CANONICAL,
+    LINKS,
+    MEANS,
+    PRIOR_MEANS,
+    estimator,
+    predict,
+    simulate,
+    slopes,
+)
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
 from sklearn_bayesreg._solver import newton
 
-every_family = pytest.mark.parametrize("family", FAMILIES)
+every_family = pytest.mark.parametrize("family", CANONICAL)
 pytestmark = pytest.mark.filterwarnings("error")
 LOG_PARTITIONS = {
     "bernoulli": lambda eta: np.logaddexp(0, eta[..., 0]),
