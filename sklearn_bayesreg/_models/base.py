@@ -135,7 +135,7 @@ class ConjugateModel(ReadingMixin):
         """
         table, y, sample_weight = self._scored(X, y, sample_weight)
         rows = self._model.rows(table)
-        keys = rows.blocks[:-1]
+        keys = rows.blocks[:-1] if any(n0 is not None for n0 in self._model.prior.n0) else []
         if keys and all(isinstance(key, Grouped) and key.codes.max() < 0 for key in keys):
             warnings.warn(
                 "No scored row has a key seen in training, so n0 cannot affect these predictions "

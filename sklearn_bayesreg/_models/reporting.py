@@ -16,7 +16,7 @@ from .._reports.contrast import SCALES, UnidentifiedError, contrast, level_contr
 from .._reports.parts import as_normal, parts_reading
 from .._solver.level_posterior import LevelPosterior
 from .._typing import Array, TermName
-from ..terms import Key
+from ..terms import Key, LevelSize
 from ..terms.base import Basis, Fitted
 from ..terms.key import KeyBasis
 from ..terms.slopes import SlopesBasis
@@ -127,7 +127,7 @@ class ReportingMixin(ConjugateModel):
 def _contributions(
     fitted: Fitted, term: Basis, features: Features, apart: bool
 ) -> Iterator[tuple[Sequence[int], Array]]:
-    """Yield a term's columns and its effect or, with slopes `apart`, each column and its slope's."""
+    """Yield a term's columns and its effect or, with slopes `apart`, each column's."""
     posterior, block = fitted.posterior, fitted.block(term)
     if apart and isinstance(term, SlopesBasis):
         slopes = term.block(features)
@@ -187,15 +187,15 @@ def _contrast(
 def _check_informed(fitted: Fitted, at: int, values: Array) -> None:
     """Refuse what the model's shape alone shows to be unknown."""
     parts = [part for part in parts_reading(fitted, [at]) if part.basis.varies]
-    if not any(term.varies and at in term.columns for term in fitted.terms) or (
-        not parts
-        and all(fitted.n0[n] < np.inf for n, t in enumerate(fitted.terms) if at in t.columns)
+    pairs = zip(fitted.terms, fitted.n0, strict=True)
+    if all(
+        n0 == np.inf for t, n0 in pairs if at in t.columns and not isinstance(t.term, LevelSize)
     ):
-        raise UnidentifiedError("the column never varied in training")
-    if all(fitted.n0[part.position] == np.inf for part in parts):
         raise UnidentifiedError(
             "an infinite n0 switches the column off. Give it a finite n0, or make it Fixed"
         )
+    if not parts:
+        raise UnidentifiedError("the column never varied in training")
     for basis in (part.basis for part in parts):
         if isinstance(basis, SlopesBasis) and not len(basis.gaps) and np.isnan(values).any():
             raise UnidentifiedError("the column had no missing values in training")

@@ -8,7 +8,7 @@ import numpy as np
 from .._base.parameters import is_between
 from .._reports.discoveries import level_q_values
 from .._reports.levels import LevelEstimates, prior_weights
-from .._reports.parts import as_normal, level_values
+from .._reports.parts import level_values
 from .._reports.standardise import standardise
 from .._reports.survey import Survey
 from .._solver.distributions import central_interval, conjugate_interval, q_values
@@ -48,7 +48,7 @@ def population_for(model: Model, columns: tuple[int, ...]) -> Population:
         dataset = model.stream.dataset
         dataset = replace(dataset, totals=fitted.units.totals(dataset.totals))
         training = Training(dataset, model.layout, (), fitted.spelled, False, None)
-        fitted.surveys[columns] = Survey(as_normal(fitted), training).describe([columns], [columns])
+        fitted.surveys[columns] = Survey(fitted, training).describe([columns], [columns])
     return fitted.surveys[columns]
 
 

@@ -21,7 +21,7 @@ from ..terms.population import Background, Cells, Population, Strata
 from ..terms.slopes import SlopesBasis
 from ..terms.smooth import SmoothBasis
 from ..terms.training import Training
-from .parts import Part, level_values, parts_reading
+from .parts import Part, as_normal, level_values, parts_reading
 
 #: This many columns that have only a slope get a background: those of the largest effects.
 _SLOPES = 8
@@ -33,7 +33,7 @@ _SLIGHT = 0.05
 
 def with_population(fitted: Fitted, training: Training) -> Fitted:
     """Describe the rows now, unless the model has keys alone and so keeps their totals."""
-    if training.dataset.numeric is None or not isinstance(fitted.posterior, NormalPosterior):
+    if training.dataset.numeric is None:
         return fitted
     variances: dict[tuple[int, ...], float] = {}
     bends = not fitted.posterior.family.quadratic
@@ -77,10 +77,11 @@ class Groups:
 
 
 class Survey:
-    """Passes over the training rows of a model whose posterior is normal."""
+    """Passes over the training rows."""
 
     def __init__(self, fitted: Fitted, training: Training) -> None:
-        self.fitted, self.training, self.family = fitted, training, fitted.posterior.family
+        self.fitted = fitted = as_normal(fitted)
+        self.training, self.family = training, fitted.posterior.family
         self.size = training.dataset.totals.size
         self.whole = Groups(self.size)
         training.features.spelled.update({at: training.number(at) for at in fitted.spelled})

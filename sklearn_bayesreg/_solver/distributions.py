@@ -28,7 +28,7 @@ def conjugate(
 def bounded(family: RegressionFamily, mean: Array, strength: Array) -> Array:
     if family.quadratic:
         return strength
-    shape = mean if family.is_canonical else family.information(mean)
+    shape = mean if family.is_canonical else family.information(family.interior(mean))
     return np.minimum(strength, _MAX_SHAPE / np.maximum(shape.max(-1, keepdims=True), 1e-100))
 
 

@@ -1,6 +1,7 @@
 """Values that JSON lacks, each as a tag and a list of simpler parts."""
 
 import datetime as dt
+import math
 import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal
@@ -99,6 +100,26 @@ def _csr(data: Array, indices: Array, indptr: Array, *shape: int) -> Any:
     return matrix
 
 
+def is_mostly_zero(array: Array) -> bool:
+    """The roots of covariances are triangular or sparser, and they are most of a large file."""
+    if array.size < 2**12 or array.dtype != float or not array.flags.c_contiguous:
+        return False
+    return int(np.count_nonzero(array.view(np.int64))) < 0.6 * array.size
+
+
+def _split_masked(array: Array) -> tuple[Any, ...]:
+    present = array.view(np.int64) != 0
+    return np.packbits(present), array[present], *array.shape
+
+
+def _masked(bits: Array, values: Array, *shape: int) -> Array:
+    """A bit for every element means that a few bytes cannot stand for a huge array."""
+    present = np.unpackbits(bits).view(bool)[: math.prod(shape)].reshape(shape)
+    array = np.zeros(shape)
+    array[present] = values
+    return array
+
+
 def _split_generator(generator: np.random.RandomState) -> tuple[Any, ...]:
     state: Any = generator.get_state(legacy=False)
     if state["bit_generator"] != "MT19937":
@@ -140,6 +161,7 @@ KINDS = {
     "numpy_str": Kind(lambda text: [str(text)], np.str_),
     "numpy_bytes": Kind(lambda data: [data.hex()], lambda text: np.bytes_(bytes.fromhex(text))),
     "csr": Kind(lambda matrix: [matrix.data, matrix.indices, matrix.indptr, *matrix.shape], _csr),
+    "masked": Kind(_split_masked, _masked),
     "random_state": Kind(_split_generator, _generator),
     "pandas_interval": Kind(
         lambda interval: [interval.left, interval.right, interval.closed],

@@ -8,7 +8,7 @@ import numpy as np
 from .._input.columns import object_array
 from .._typing import Array
 from ._archive import ARRAY_KINDS, Archive
-from ._kinds import KINDS, UnstorableError, tag_of
+from ._kinds import KINDS, UnstorableError, is_mostly_zero, tag_of
 from ._records import Saved
 from ._schema import RECORD_NAMES, RECORDS
 
@@ -45,6 +45,8 @@ class Writer:
         return list(map(self.encode, values))
 
     def _add(self, array: Array) -> Any:
+        if is_mostly_zero(array):
+            return {"masked": self._each(KINDS["masked"].split(array))}
         if array.dtype.kind in ARRAY_KINDS:
             name = f"{len(self.members)}.npy"
             self.members[name] = array

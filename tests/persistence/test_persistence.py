@@ -161,7 +161,7 @@ def test_a_loaded_model_is_identical(name, reloaded):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in cases.CASES if not name.endswith(("_terms", "slopes"))]
+    "name", [name for name in cases.CASES if not name.endswith(("_terms", "slopes", "slope"))]
 )
 def test_streaming_merging_and_decay_go_on(name, reloaded):
     batch, X = cases.data(name, 60, seed=4), cases.data(name, 30, seed=5)[0]

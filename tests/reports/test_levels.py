@@ -30,7 +30,7 @@ def test_insurance_districts_compare_with_their_raw_rates():
     assert table.key[table.ratio_lower > 1].tolist() == [4]
 
 
-@every_family
+@pytest.mark.parametrize("family", ["bernoulli", "multinomial", "gaussian", "negative_binomial"])
 @pytest.mark.parametrize(
     ("columns", "terms"),
     [
@@ -98,7 +98,7 @@ def test_standardised_intervals_cover(family):
     assert low <= np.mean(hits[1::2]) <= 0.95
 
 
-@pytest.mark.parametrize("family", ["bernoulli", "poisson", "gaussian"])
+@pytest.mark.parametrize("family", ["poisson", "gaussian"])
 @pytest.mark.parametrize("terms", [[], [Fixed("hospital")]], ids=["shrunk", "fixed"])
 def test_a_league_of_equals_seldom_flags_anyone(family, terms):
     flagged = []

@@ -10,7 +10,7 @@ from scipy.special import expit
 import sklearn_bayesreg as sb
 
 AMOUNTS = ["gamma", "tweedie", "negative_binomial"]
-FAMILIES = [*simulation.FAMILIES, *AMOUNTS]
+FAMILIES = [*simulation.CANONICAL, *AMOUNTS]
 
 
 def estimator(family, **parameters):

@@ -155,7 +155,7 @@ CASES = {
         "claims",
     ),
     "negative_binomial_several_keys": (
-        ConjugateNegativeBinomial,
+        lambda: ConjugateNegativeBinomial(theta=2.5),
         _columns("ad", "region"),
         "claims",
     ),
@@ -174,8 +174,7 @@ CASES = {
     "encoder_joint_key": (_encoder, _columns("region", "ad", "price"), "colour"),
     "encoder_mid_stream": (lambda: ConjugateEncoder(prior_mean=0.4), _columns("ad"), "clicked"),
 }
-#: The exact covariance of the wide slopes takes 10 MB, and uses no record that the others lack.
-KEPT = CASES.keys() - {"gaussian_wide_slopes"}
+KEPT = set(CASES)
 
 
 def data(name, n_rows=240, seed=0):
