@@ -1,13 +1,17 @@
 """Alternates rough fits of a draft with the search for more terms."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from .._search.choice import Look
 from .._search.evidence import Residuals
-from .._search.selection import Search, prefers_equal_spread
+from .._search.keys import prefers_equal_spread
+from .._search.selection import Search
 from .._search.views import first_equal_rows
 from .._solver.effects import Start
+from .._solver.several_terms import Problem
 from .._typing import Array
 from ..terms import Interaction, Key, Term
 from ..terms.interaction import LEVELS
@@ -16,6 +20,8 @@ from .draft import Draft
 
 #: How often the search looks at the residuals, and the rounds of learning between looks.
 _LOOKS, _ROUNDS_BETWEEN = 5, 2
+#: New terms must together add this share of what the model has gained, to be worth another fit.
+_WORTH_A_FIT = 3e-3
 #: With numeric columns, the search reads this many rows, or this share of them if that is more.
 _SAMPLE_ROWS, _SAMPLE_SHARE = 20_000, 1 / 8
 #: Keys alone are read whole, so that a stream finds what `fit` does, up to this many combinations.
@@ -58,14 +64,16 @@ def _grow(draft: Draft, n0: float | None) -> None:
     _choose_spread(draft, pooled)
     search = Search(training, free_mean=draft.prior.mean is None)
     first_equal = first_equal_rows(training)
-    for look in range(_LOOKS):
-        mean, prior_mean, prior_weights, importances = draft.approach(_ROUNDS_BETWEEN + (look == 0))
-        residuals = Residuals.of(family, totals, mean, prior_mean, first_equal)
-        gained = _gained(draft, pooled, mean, residuals)
-        found = search.propose(
-            list(draft.bases.values()), residuals, prior_weights, importances, gained
+    for n_looks in range(_LOOKS):
+        mean, prior_mean, prior_weights, importances = draft.approach(
+            _ROUNDS_BETWEEN + (n_looks == 0)
         )
-        if not found:
+        df = sum((1 - own).sum() for own in prior_weights.values())
+        residuals = Residuals.of(draft.family, totals, mean, prior_mean, first_equal, df)
+        gained = _gained(draft, pooled, mean, residuals)
+        look = Look(residuals, partial(_unexplained, draft), gained)
+        found = search.propose(draft.bases, look, prior_weights, importances)
+        if sum(own.gain for own in found) <= _WORTH_A_FIT * gained:
             return
         for own in found:
             draft.add([_joined(own.term, draft)], [n0])
@@ -87,6 +95,17 @@ def _choose_spread(draft: Draft, pooled: Array) -> None:
             draft.report(f"gave the classes equal spreads in {key.term}")
 
 
+def _unexplained(draft: Draft, effect: Array) -> tuple[Array, Array]:
+    """Return what the model cannot imitate of an effect, and its prior's price for the rest."""
+    if not isinstance(draft.solver, Problem):
+        return effect, np.zeros(len(effect))
+    newton = draft.solver.newton
+    weights = np.column_stack([factor.hessian.weights for factor in newton.factors])
+    pairs = zip(newton.factors, newton.design.transpose(weights * effect.T).T, strict=True)
+    imitation = np.column_stack([factor.precondition(pull) for factor, pull in pairs])
+    return effect - newton.design.apply(imitation).T, (newton.precision() * imitation**2).sum(0)
+
+
 def _gained(draft: Draft, pooled: Array, mean: Array, residuals: Residuals) -> float:
     """Return the log-likelihood that the fit has gained over the pooled mean."""
     family, totals = draft.family, draft.training.dataset.totals
@@ -98,7 +117,8 @@ def _gained(draft: Draft, pooled: Array, mean: Array, residuals: Residuals) -> f
         residuals.information.sum()
         / (totals.size @ family.information(family.interior(mean))).sum()
     )
-    return max(before - after, 0.0) / dispersion
+    half = totals.rows.sum() / 2  # the pooled mean would be judged by its own, larger dispersion
+    return float(half * np.log1p(max(before - after, 0.0) / dispersion / half))
 
 
 def _joined(term: Term, draft: Draft) -> Term:

@@ -1,19 +1,32 @@
-"""How much a set of cells would raise the log marginal likelihood, given the present fit."""
+"""How much a candidate would raise the log marginal likelihood, given the present fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.special import exprel
+from sklearn.utils import gen_batches
 
-from .._input.totals import Totals, times
+from .._input.totals import Totals, sum_by, times
 from .._typing import Array
 from ..families._regression import RegressionFamily
 
-#: Prior precisions to try, as multiples of a typical cell's information.
-_PRECISIONS = 4.0 ** np.arange(-3, 4)
-#: Residuals of labels that show less than this share of their variance come of overfitting.
-_LEAST_DISPERSION = 0.75
+#: Prior precisions to try, as multiples of the information in a typical cell or contrast.
+_PRECISIONS = 4.0 ** np.arange(-4, 4)
+
+#: Returns what the model could not imitate of an effect, and its prior's price for the rest.
+Projection = Callable[[Array], tuple[Array, Array]]
+
+
+class Verdict(NamedTuple):
+    gain: float
+    #: That of the likeliest prior, against `Residuals.information`.
+    precision: float
+    #: What the candidate would add to each row, in the same units.
+    effect: Array
+    #: How many coefficients it would add.
+    width: int
 
 
 @dataclass
@@ -31,6 +44,12 @@ class Residuals:
     share: float
     #: How many equal rows each group stands for.
     rows: Array
+    #: By channel, what scales the family's variance to `information`.
+    dispersion: Array
+    #: The average row's.
+    leverage: float
+    #: Whether rows are single labels, whose variance follows from their mean.
+    are_labels: bool
 
     @classmethod
     def of(
@@ -40,6 +59,7 @@ class Residuals:
         mean: Array,
         prior_mean: Array,
         first_equal: Array | None = None,
+        df: float = 0.0,
     ) -> Self:
         """Groups with the same `first_equal` count as a single observation."""
         mean = family.interior(mean)
@@ -54,12 +74,13 @@ class Residuals:
             squares, rows = times(totals.importance(), squares).T, totals.rows / totals.importance()
         else:
             score, information = (
-                _sums(first_equal, own, len(totals)) for own in (score, information)
+                sum_by(first_equal, own.T, len(totals)).T for own in (score, information)
             )
             squares, rows = np.square(score), np.ones(len(totals))
         dispersion = squares.sum(1) / information.sum(1) + 1e-300
+        leverage = df / (totals.rows.sum() + 1)
         if family.has_trials:  # labels that a fit nearly separates are no less noisy for that
-            dispersion *= max(_LEAST_DISPERSION * information.sum() / (squares.sum() + 1e-300), 1)
+            dispersion *= max((1 - leverage) * information.sum() / (squares.sum() + 1e-300), 1)
         channels = mean.shape[1]
         at = np.full(channels, 1 / channels) if family.vector else prior_mean
         return cls(
@@ -69,78 +90,147 @@ class Residuals:
             float(1 / (dispersion.mean() * family.information(at).mean())),
             family.free_parameters(channels) / channels,
             rows,
+            dispersion,
+            leverage,
+            totals.single_trials,
         )
 
     def sums(self, cells: Array, n_cells: int) -> tuple[Array, Array]:
         """Return the score and information of each cell."""
-        return _sums(cells, self.score, n_cells), _sums(cells, self.information, n_cells)
+        cells = cells.astype(np.intp, copy=False)
+        return sum_by(cells, self.score.T, n_cells).T, sum_by(cells, self.information.T, n_cells).T
 
     def squares_by(self, cells: Array, n_cells: int) -> Array:
-        return _sums(cells, self.squares, n_cells)
+        return sum_by(cells, self.squares.T, n_cells).T
 
-    def gain(self, score: Array, information: Array) -> Array:
-        """Return the best gain over prior precisions. Channels are the first axis, cells last."""
-        typical = information.sum(-1).mean(0) / np.maximum(np.count_nonzero(information[0], -1), 1)
-        squares, best = score * score, np.full(typical.shape, -np.inf)
-        for multiple in _PRECISIONS[1::2]:
-            precision = (multiple * typical + 1e-300)[..., None]
-            gains = squares / (information + precision) - np.log1p(information / precision)
-            np.maximum(best, gains.sum((0, -1)), out=best)
-        return best * self.share / 2
+    def gains(self, squares: Array, information: Array, precision: Any) -> Array:
+        """Return the gain of each independent normal effect, given its score's square."""
+        ratio = information / precision
+        return (squares / (information + precision) - np.log1p(ratio)) * (self.share / 2)
 
-    def verified(self, cells: Array, n_cells: int) -> tuple[float, float]:
-        """Like `gain`, with the best precision, but proof against clumped and unequal noise.
+    def best(self, squares: Array, information: Array, stride: int = 1) -> tuple[Array, Array]:
+        """Return the best gain and its prior precision. Channels are the first axis, effects last.
+
+        Only every `stride`-th precision is tried.
+        """
+        typical = np.square(information).sum((0, -1)) / (information.sum((0, -1)) + 1e-300) + 1e-290
+        multiples, gains = _PRECISIONS[::-stride], []
+        for some in gen_batches(len(multiples), 1 + 2**13 // squares.size):  # stay in the cache
+            precision = np.multiply.outer(multiples[some], typical)[:, None, ..., None]
+            gains.append(self.gains(squares, information, precision).sum((1, -1)))
+        every = np.concatenate(gains)
+        return every.max(0), multiples[every.argmax(0)] * typical
+
+    def gain(self, score: Array, information: Array, stride: int = 1) -> Array:
+        return self.best(score * score, information, stride)[0]
+
+    def of_cells(self, cells: Array, n_cells: int) -> Verdict:
+        """Judge an effect for each cell, in a way that is proof against clumped and unequal noise.
 
         Only products of different rows count, and the gain is discounted where they scatter more
         than the family expects.
         """
-        used = np.flatnonzero(np.bincount(cells, minlength=n_cells))
-        score, information, squares, fourth, own = (
-            _sums(cells, values, n_cells)[:, used]
+        score, information = self.sums(cells, n_cells)
+        squares, fourth, own = (
+            sum_by(cells, values.T, n_cells).T
             for values in (
-                self.score,
-                self.information,
                 self.squares,
                 self.squares**2 / self.rows,
                 self.information**2 / self.rows,
             )
         )
-        precision = _PRECISIONS[:, None, None] * information.mean()
-        weights = 1 / (information + precision + 1e-300)
-        gains = (
-            weights * (score**2 - squares + information) + np.log(precision * weights + 1e-300)
-        ).sum((1, 2))
-        weights = weights[gains.argmax()] ** 2
+        gain, precision = self.best(score**2 - squares + information, information)
+        weights = (precision / (information + precision)) ** 2
         seen, expected = (
             np.vdot(weights, squares**2 - fourth),
             np.vdot(weights, information**2 - own),
         )
         discount = max(seen / expected, 1.0) if expected > 1e-9 * np.vdot(weights, own) else 1.0
-        return gains.max() * self.share / 2 / discount, float(precision[gains.argmax()].mean())
-
-    def gains_by_cell(self, cells: Array, n_cells: int, spread: Array) -> Array:
-        """Return each cell's gain, at the best precision in proportion to channels' `spread`."""
-        score, information = self.sums(cells, n_cells)
-        products = score**2 - self.squares_by(cells, n_cells) + information
-
-        def gains(log_multiple: float) -> Array:
-            precision = np.exp(log_multiple) * information.mean() * spread[:, None] + 1e-300
-            return (products / (information + precision) - np.log1p(information / precision)).sum(0)
-
-        best = minimize_scalar(
-            lambda at: -gains(at).sum(), bounds=(-12, 6), options={"xatol": 0.03}
+        effect = (score / (information + precision)).take(cells, axis=1)
+        return Verdict(
+            float(gain / discount), float(precision), effect, int(np.count_nonzero(information[0]))
         )
-        return gains(best.x) * self.share / 2
 
-    def remove(self, cells: Array, n_cells: int, precision: float, share: float) -> None:
-        """Take out a share of what these cells explain, so that no other candidate claims it."""
-        score, information = self.sums(cells, n_cells)
-        before = self.score
-        self.score = (
-            before - share * self.information * (score / (information + precision))[:, cells]
+    def of_contrasts(
+        self,
+        cells: Array,
+        left: Array,
+        right: Array,
+        unexplained: Projection,
+    ) -> Verdict:
+        """Judge the products of two columns' contrasts, by the efficient score test.
+
+        The fit has already taken up part of any new effect, so its score varies less than its
+        information says: much less where columns are correlated. That share is measured along the
+        likeliest effect, with the rows' own scatter where it exceeds the family's.
+        """
+        shape = len(self.score), len(left), len(right)
+        n_cells = shape[1] * shape[2]
+        table, *noises = (
+            own.reshape(shape)
+            for own in (*self.sums(cells, n_cells), self.squares_by(cells, n_cells))
         )
+        score, information = contrast_sums(table, np.array(noises), left, right)
+        information = self._variance(*information)
+        likeliest = score / (information + self.best(score**2, information)[1])
+        table = left @ likeliest.reshape(shape[0], left.shape[1], -1) @ right.T
+        effect, penalty = unexplained(table.reshape(shape[0], -1).take(cells, axis=1))
+        squares = np.square(effect)
+        expected, seen = (
+            (np.vdot(squares, noise) + penalty @ self.dispersion) / (1 - self.leverage)
+            for noise in (self.information, self.squares)
+        )
+        nominal = np.vdot(likeliest**2, information) + 1e-300
+        gain, precision = self.best(
+            score**2, information * (self._variance(expected, seen) / nominal)
+        )
+        step = np.vdot(likeliest, score) / (
+            expected + precision * np.vdot(likeliest, likeliest) + 1e-300
+        )
+        return Verdict(float(gain), float(precision), step * effect, score.shape[1])
+
+    def _variance(self, expected: Any, seen: Any) -> Any:
+        """Return a score's variance, given the family's and its rows' own scatter.
+
+        Labels scatter more than expected only if their mean is off. The logarithmic mean of the two
+        is then the information on the way to the right one, as a likelihood ratio would count it.
+        """
+        seen = np.maximum(expected, seen)
+        if not self.are_labels:
+            return seen
+        return expected * exprel(np.log((seen + 1e-200) / (expected + 1e-200)))
+
+    def remove(self, effect: Array) -> None:
+        """Take out what this effect explains, so that no other candidate claims it."""
+        before, self.score = self.score, self.score - self.information * effect
         self.squares = np.maximum(self.squares + (self.score**2 - before**2) / self.rows, 0)
 
 
-def _sums(cells: Array, values: Array, n_cells: int) -> Array:
-    return np.array([np.bincount(cells, channel, n_cells) for channel in values])
+def contrast_sums(
+    score: Array, information: Array, left: Array, right: Array
+) -> tuple[Array, Array]:
+    """From those of a two-way table, return the score and information of products of contrasts."""
+    left = left.swapaxes(-1, -2)
+    score, information = left @ score @ right, left**2 @ information @ right**2
+    return score.reshape(*score.shape[:-2], -1), information.reshape(*information.shape[:-2], -1)
+
+
+def centred(shapes: Array, information: Array, line: Array | None = None) -> Array:
+    """Return shapes over some bins, less their weighted mean and their part along any line."""
+
+    def less(values: Array, known: Array) -> Array:
+        weighted = (known * information[..., None]).swapaxes(-1, -2)
+        return values - known * (weighted @ values / (weighted @ known + 1e-300))
+
+    ones = np.ones((*information.shape, 1))
+    shapes = less(shapes, ones)
+    return shapes if line is None else less(shapes, less(line[..., None], ones))
+
+
+def rotation(shapes: Array, information: Array) -> Array:
+    """Return what makes the shapes uncorrelated. It leaves a prior of one variance as it is."""
+    return np.linalg.eigh(shapes.T @ (shapes * information[:, None]))[1]
+
+
+def contrasts(shapes: Array, information: Array) -> Array:
+    return (shapes := centred(shapes, information)) @ rotation(shapes, information)

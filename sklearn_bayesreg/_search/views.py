@@ -1,6 +1,7 @@
 """Columns as the search sees them: each row in one of a few bins, or in one of a key's levels."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..terms.training import MAX_KNOTS, Training
 N_BINS = MAX_KNOTS + 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     """A column, by its position, as a number if it has `knots` and otherwise as a key."""
 
@@ -28,12 +29,16 @@ class View:
     @classmethod
     def of_number(cls, training: Training, at: int) -> "View":
         own = training.distinct(at)
-        bins = np.append(own.knots.searchsorted(own.values), MAX_KNOTS)
-        shares = (own.values - own.values[:1]) / (
-            np.ptp(own.values) if len(own.values) > 1 else 1.0
-        )
-        means = np.bincount(bins[:-1], shares * own.rows) / np.bincount(bins[:-1], own.rows)
-        return cls(at, bins.take(own.codes), N_BINS, own.knots, means)
+        knots, column = own.knots, np.ascontiguousarray(training.number(at))
+        # Counting the few knots below each value is several times quicker than bisection.
+        bins = (column > knots[:, None]).view(np.uint8).sum(0, dtype=np.uint8)
+        bins[np.isnan(column)] = MAX_KNOTS
+        if len(knots) < 2:
+            return cls(at, bins, N_BINS, knots)
+        starts = np.append(0, own.values.searchsorted(knots[:-1]) + 1)
+        shares = (own.values - knots[0]) / (knots[-1] - knots[0]) * own.rows
+        means = np.add.reduceat(shares, starts) / np.add.reduceat(own.rows, starts)
+        return cls(at, bins, N_BINS, knots, means)
 
     @property
     def n_knots(self) -> int:
@@ -43,10 +48,37 @@ class View:
     def is_small(self) -> bool:
         return self.width <= N_BINS
 
+    @property
+    def is_ordered(self) -> bool:
+        return self.knots is not None or self.width == 2
+
+    def shapes(self, n_knots: int) -> Array:
+        """Return each bin's weight on each level, or on each of this many knots and on a gap."""
+        if self.knots is None:
+            return np.eye(N_BINS, self.width)
+        count = min(n_knots, self.n_knots)
+        position = np.arange(N_BINS)[:, None] * (count - 1) / (self.n_knots - 1)
+        shapes = np.maximum(1 - np.abs(position - np.arange(count + 1)), 0)
+        shapes[-1] = np.arange(count + 1) == count
+        return shapes
+
+    def merging(self, resolution: int) -> Array:
+        """Return the matrix that adds the bins up into cells."""
+        if self.knots is None:
+            return self.shapes(resolution)
+        grouping = self.grouping(resolution)
+        return np.eye(grouping[-1] + 1)[grouping]
+
+    def waves(self, n_waves: int) -> Array:
+        """Return ever shorter cosines of each row's rank, with a mean of zero."""
+        codes = self.codes.astype(np.intp, copy=False)
+        shares = np.bincount(codes) / len(codes)
+        waves = np.cos(np.arange(1, n_waves + 1)[:, None] * np.pi * (shares.cumsum() - shares / 2))
+        return (waves - (waves @ shares)[:, None]).astype(np.float32).take(codes, axis=1)
+
     def grouping(self, resolution: Any) -> Array:
         """Return each bin's cell in a part that sees the column so."""
-        if self.knots is None or resolution is LEVELS:
-            return np.arange(self.width)
+        assert self.knots is not None
         if isinstance(resolution, float):
             cells, missing = (
                 (np.arange(N_BINS) > self.knots.searchsorted(resolution)).astype(np.intp),
@@ -59,7 +91,7 @@ class View:
         return cells
 
     def cells(self, resolution: Any) -> tuple[Array, int]:
-        if self.knots is None:
+        if self.knots is None or resolution is LEVELS:
             return self.codes, self.width
         grouping = self.grouping(resolution)
         return grouping.take(self.codes), int(grouping[-1]) + 1
@@ -67,7 +99,8 @@ class View:
 
 def joint(first: tuple[Array, int], second: tuple[Array, int]) -> tuple[Array, int]:
     """Return each row's pair of cells, and how many such pairs there may be."""
-    cells, n_cells = first[0] * second[1] + second[0], first[1] * second[1]
+    cells = np.multiply(first[0], second[1], dtype=np.intp) + second[0]
+    n_cells = first[1] * second[1]
     if n_cells <= 4 * len(cells):
         return cells, n_cells
     used, cells = factorize(cells)
@@ -82,11 +115,13 @@ def first_equal_rows(training: Training) -> Array | None:
     """
     dataset, numeric = training.dataset, training.layout.numeric
     numbers = [training.distinct(at) for at in numeric]
-    if not any((own.values % 1).any() for own in numbers):
+    if all(np.array_equal(own.values, own.values.round()) for own in numbers):
         return None
     n_rows = len(dataset.totals)
+    if any(len(own.values) == n_rows for own in numbers):
+        return np.arange(n_rows)
     cells = np.zeros(n_rows, np.intp), 1
-    for codes in [*(own.codes for own in numbers), *dataset.codes.values()]:
+    for codes in chain((own.codes for own in numbers), dataset.codes.values()):
         cells = joint(cells, (codes, int(codes.max()) + 1))
         if cells[1] == n_rows and np.bincount(cells[0]).max() == 1:
             return np.arange(n_rows)

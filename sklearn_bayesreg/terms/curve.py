@@ -14,11 +14,13 @@ from .._solver.effects import Batch
 from .._typing import Array, Matrix
 from .base import Fitted, Report, Term
 from .slopes import SlopesBasis
-from .smooth import SmoothBasis, hats, local_matrix
+from .smooth import SmoothBasis, hats, link_report, local_matrix
 from .training import Training
 
 #: How many halvings of the range count as broad shapes.
 _BROAD_LEVELS = 3
+#: The slope alone may be right. So without evidence a curve is shrunk this much more than a slope.
+_RESTRAINT = 10.0
 
 
 class Curve(Term):
@@ -87,6 +89,7 @@ class CurveBasis(SmoothBasis):
 
     def batches(self, size: float) -> list[Batch]:
         parts = np.arange(self.n_coarse), np.arange(self.n_coarse, self.width)
+        size *= _RESTRAINT
         return [Batch(part, size, self.units[part].mean(), True) for part in parts if len(part)]
 
     def unknown(self, features: Features, fitted: Fitted) -> Array | None:
@@ -113,7 +116,7 @@ class CurveBasis(SmoothBasis):
                 cells = np.arange(len(grid)), np.full(len(grid), slot)
                 X = sparse.csr_array((grid - scaling.centre[slot], cells), (len(grid), term.width))
                 blocks[term] = Columns(X, np.zeros(term.width), scaling.inverse_range)
-        return self._report(fitted, {"key": grid}, blocks)
+        return link_report(fitted, {"key": grid}, blocks)
 
     @cached_property
     def _extended(self) -> Matrix:

@@ -16,7 +16,7 @@ from .._solver.effects import Batch
 from .._typing import Array
 from .base import Basis, Fitted, Report, Term
 from .key import KeyBasis, frame_ready
-from .smooth import SmoothBasis, hats, local_matrix
+from .smooth import SmoothBasis, hats, link_report, local_matrix
 from .training import MAX_KNOTS, Training
 
 #: A part sees a key by its levels, a number through an integer of knots or a float to cut it at.
@@ -124,7 +124,7 @@ class SurfaceBasis(SmoothBasis):
             (features.codes if knots is None else features.spelled)[at] = values
             shown = frame_ready(fitted.vocabularies[at].values)[values] if knots is None else values
             columns[f"key_{labels[at]}"] = shown
-        return self._report(fitted, columns, {self: self.block(features)} if self.varies else {})
+        return link_report(fitted, columns, {self: self.block(features)} if self.varies else {})
 
     def _axis(self, features: Features, side: int, view: Any) -> tuple[Array, Array]:
         """Return the positions along one column that each row touches, and their weights."""

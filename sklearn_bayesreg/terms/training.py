@@ -11,19 +11,33 @@ from .._input.dataset import Dataset
 from .._input.features import Features
 from .._input.layout import Layout
 from .._input.numbers import numbers_of_keys
+from .._input.totals import is_constant
 from .._typing import Array
 
 #: A column has at most this many knots.
 MAX_KNOTS = 33
 
 
-@dataclass(frozen=True)
 class Distinct:
-    """A numeric column's sorted values, their rows, and each row's position; missing is last."""
+    """A numeric column's sorted `values` and their `rows`, without the missing."""
 
-    values: Array
-    rows: Array
-    codes: Array
+    def __init__(self, column: Array, rows: Array) -> None:
+        self._column = column
+        if is_constant(rows):  # a sort is much quicker than finding each row's place
+            values = np.sort(column)
+            if not (values[1:] > values[:-1]).all():
+                values, counts = np.unique(values, return_counts=True)
+                rows = counts * rows[0]
+        else:
+            values, self.codes = np.unique(column, return_inverse=True)
+            rows = np.bincount(self.codes, rows)
+        n_present = values.searchsorted(np.nan)
+        self.values, self.rows = values[:n_present], rows[:n_present]
+
+    @cached_property
+    def codes(self) -> Array:
+        """Each row's position among the values; missing is last."""
+        return np.unique(self._column, return_inverse=True)[1]
 
     @cached_property
     def knots(self) -> Array:
@@ -33,9 +47,12 @@ class Distinct:
         """
         if len(self.values) <= MAX_KNOTS:
             return self.values
+        steps = np.arange(MAX_KNOTS) / (MAX_KNOTS - 1)
+        if is_constant(self.rows):
+            return self.values[np.rint(steps * (len(self.values) - 1) + 1e-6).astype(np.intp)]
         roots = np.sqrt(self.rows)
         rank = np.cumsum(roots) - roots / 2
-        steps = np.interp(np.linspace(rank[0], rank[-1], MAX_KNOTS), rank, np.arange(len(rank)))
+        steps = np.interp(rank[0] + steps * (rank[-1] - rank[0]), rank, np.arange(len(rank)))
         return self.values[np.unique(np.rint(steps + 1e-6).astype(np.intp))]
 
 
@@ -68,9 +85,7 @@ class Training:
 
     def distinct(self, at: int) -> Distinct:
         if ("distinct", at) not in self.memo:
-            values, codes = np.unique(self.number(at), return_inverse=True)
-            rows, present = np.bincount(codes, self.dataset.totals.rows), ~np.isnan(values)
-            self.memo["distinct", at] = Distinct(values[present], rows[present], codes)
+            self.memo["distinct", at] = Distinct(self.number(at), self.dataset.totals.rows)
         return self.memo["distinct", at]
 
     @cached_property
