@@ -1,7 +1,8 @@
 """The posterior covariance of one channel, in the form that row variances and draws need."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils import gen_batches
 
 from .._input.integers import factorize
 from .._typing import Array, Matrix
-from .blocks import Block, Design, Grouped
+from .blocks import Block, Design, Grouped, Intercept
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Covariance:
 
     @classmethod
     def of(cls, loadings: Array, ties: Matrix, own: Array) -> Self:
+        loadings += 0.0  # a negative zero would take room in a saved file
         variances = own + np.einsum("ij,ij->i", loadings, loadings)
         return cls(loadings, ties, own, variances + (0 if ties is None else ties.power(2).sum(1)))
 
@@ -36,9 +38,10 @@ class Covariance:
     def row_variances(self, design: Design, minus: Design | None = None) -> Array:
         """Return the variance of each row's η, or of its difference from another design's."""
         result = np.empty(design.n_rows)
+        load = self._loader(design)
         for rows, part in self._batches(design):
             other = minus and minus.take(rows)
-            loaded = part.apply(self.loadings) - (other.apply(self.loadings) if other else 0)
+            loaded = load(part) - load(other) if other else load(part)
             result[rows] = np.einsum("ij,ij->i", loaded, loaded)
             if self.ties is not None:
                 tied = (_indicators(part) - (_indicators(other) if other else 0)) @ self.ties
@@ -75,6 +78,30 @@ class Covariance:
         if self.ties is not None:
             result += _draw_sparse(_indicators(design) @ self.ties, n_samples, rng)
         return result
+
+    def _loader(self, design: Design) -> Callable[[Design], Array]:
+        """Return what multiplies rows by the loadings, skipping the zeros of a triangular root."""
+        parts = [self.loadings[at] for at in design.slices]
+        for number, at in enumerate(design.slices):
+            if design.n_rows > len(parts[number]):  # so that the copy pays
+                start = self._first_loadings[at].min()
+                parts[number] = np.ascontiguousarray(parts[number][:, start:])
+        order = sorted(range(len(parts)), key=lambda at: -parts[at].shape[1])
+
+        def load(rows: Design) -> Array:
+            result = rows.blocks[order[0]].apply(parts[order[0]])
+            for at in order[1:]:
+                block, own = rows.blocks[at], parts[at]
+                result[:, -own.shape[1] :] += (
+                    own if isinstance(block, Intercept) else block.apply(own)
+                )
+            return result
+
+        return load
+
+    @cached_property
+    def _first_loadings(self) -> Array:
+        return (self.loadings != 0).argmax(1)
 
     def _independent(self, design: Design) -> list[tuple[int, slice]]:
         return [(number, at) for number, at in enumerate(design.slices) if self.own[at].any()]

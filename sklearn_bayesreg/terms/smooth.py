@@ -44,11 +44,6 @@ class SmoothBasis(Basis):
         variance = 0.0 if self.variance is None else self.variance.sum()
         return np.full(len(self.columns), variance / len(self.columns))
 
-    def _report(
-        self, fitted: Fitted, columns: dict[str, Array], blocks: dict[Basis, Any]
-    ) -> Report:
-        return link_report(fitted, columns, blocks)
-
 
 def link_report(fitted: Fitted, columns: dict[str, Array], blocks: dict[Basis, Any]) -> Report:
     """Report the sum of these terms' blocks, on the link scale."""
