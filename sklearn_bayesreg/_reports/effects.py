@@ -212,12 +212,13 @@ def _largest(fitted: Fitted, columns: tuple[int, ...], labels: Array) -> Axis:
 
 def _numbers(fitted: Fitted, at: int, labels: Array) -> Axis:
     """Return a grid through any knots of the column, and NaN if it had gaps."""
-    knots, ends, has_gaps = None, np.zeros(0), False
+    knots, ends, spread, has_gaps = None, np.zeros(0), np.zeros(0), False
     for term in fitted.terms:
         if isinstance(term, SlopesBasis) and at in term.columns:
             slot, scaling = term.columns.index(at), term.scaling
             span = 1 / (scaling.inverse_range[slot] or np.inf)
             ends, has_gaps = scaling.low[slot] + np.array([0, span]), slot in term.gaps
+            spread = scaling.centre[slot] + np.array([-4, 4]) * span * term.variances[slot] ** 0.5
         elif at in term.numbers_read and hasattr(term, "knots"):
             knots = term.knots if len(term.columns) == 1 else term.knots[term.columns.index(at)]
     if knots is None and at in fitted.spelled:
@@ -225,7 +226,9 @@ def _numbers(fitted: Fitted, at: int, labels: Array) -> Axis:
     points = ends if knots is None else knots[~np.isnan(knots)]
     steps = np.linspace(0, len(points) - 1, max(3 * len(points) - 2, 41))
     low, high = points[[0, -1]]
-    if len(points) > MAX_NAMED:  # each end knot then stands for a small share of the rows
+    if knots is None:
+        low, high = spread.clip(low, high)
+    elif len(points) > MAX_NAMED:  # each end knot then stands for a small share of the rows
         margin = (points[-2] - points[1]) / 3
         low, high = max(low, points[1] - margin), min(high, points[-2] + margin)
     grid = np.union1d(np.interp(steps, np.arange(len(points)), points), [*points, low, high])

@@ -29,8 +29,8 @@ from ._subject import choose_channel, fitted_model
 class EffectDisplay:
     """Effects on the link scale with their bands: one term's, or a whole model's in a grid.
 
-    A number gets a line, with a point beside it for missing values. With a curve it also gets a rug
-    of its quantiles, and a long, thin tail is cut short. A key gets a point for each level,
+    A number gets a line, with a point beside it for missing values. A long, thin tail is cut short,
+    and a curve gets a rug of its quantiles. A key gets a point for each level,
     measured from an average one; over 30 levels are shown by rank. Two numbers, or two short keys,
     get a map, dotted where the band leaves out zero. A number and a key get a line for each of the
     100 largest levels. Panels of lines and points share one scale.

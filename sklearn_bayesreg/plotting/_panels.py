@@ -107,7 +107,7 @@ def _curve(ax: Any, x: Array, estimate: Array, margin: Array, colour: str, at: i
 
 def _is_within(ax: Any, tick: float, low: Any, high: Any) -> bool:
     low, high = ax.convert_xunits(low), ax.convert_xunits(high)
-    return bool(low - (high - low) / 20 <= tick <= high)
+    return bool(low - (high - low) / 20 <= tick <= high - (high - low) / 12)
 
 
 def _ranks(ax: Any, estimate: Array, margin: Array) -> None:
@@ -147,6 +147,7 @@ def _map(ax: Any, x: Axis, y: Axis, estimate: Array, margin: Array, value_name: 
     top = np.nanmax(np.abs(estimate)) or 1.0
     edges = [_edges(own, axis.kind == "numbers") for own, axis in zip(places, (x, y), strict=True)]
     mesh = ax.pcolormesh(*edges, estimate.T, cmap="RdBu_r", vmin=-top, vmax=top, rasterized=True)
+    ax.set_facecolor("0.8")  # shows where two keys never met
     dots = [_spaced(own) for own in places]
     across, up = np.nonzero((np.abs(estimate) > margin)[np.ix_(*dots)])
     ax.plot(places[0][dots[0][across]], places[1][dots[1][up]], ".", color="0.15", markersize=1.5)
