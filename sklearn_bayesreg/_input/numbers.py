@@ -10,10 +10,10 @@ import numpy as np
 
 from .._typing import Array
 from .columns import Column, as_floats, distinct_values, is_missing, plain_array, quoted
+from .dates import is_day_first, is_open, read_date
 from .keys import Vocabulary
 
 _PLAIN = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?\s*", re.ASCII)
-_ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d([T ].+)?\s*", re.ASCII)
 _GROUPED = r"\d{1,3}([,. '\u00a0]\d{3})+([.,]\d+)?|\d+,\d+"
 _AMOUNT = re.compile(rf"\s*-?({_GROUPED}|[$€£¥₹] ?-?[\d.,]+|[\d., ]*\d ?[$€£¥₹])\s*")
 _TIMES = dt.date, dt.timedelta, np.datetime64, np.timedelta64
@@ -47,10 +47,12 @@ def holds_times(column: Column) -> bool:
     return bool(present)
 
 
-def spelled_numbers(column: Column, name: str, order: Array | None = None) -> Array:
+def spelled_numbers(
+    column: Column, name: str, order: Array | None = None, day_first: bool | None = None
+) -> Array:
     """Return `numbers_of_keys` for each row."""
     vocabulary, codes = Vocabulary.learn(column, name)
-    return numbers_of_keys(vocabulary.values, order).take(codes)
+    return numbers_of_keys(vocabulary.values, order, day_first).take(codes)
 
 
 def as_spelled(column: Column, keys: Array, name: str) -> Array:
@@ -61,12 +63,20 @@ def as_spelled(column: Column, keys: Array, name: str) -> Array:
     return np.array(text, dtype=object).take(codes)
 
 
-def numbers_of_keys(keys: Array, order: Array | None = None) -> Array:
-    """Return each key's rank in an `order`, or else the number that it spells; NaN for neither."""
+def numbers_of_keys(
+    keys: Array, order: Array | None = None, day_first: bool | None = None
+) -> Array:
+    """Return each key's rank in an `order`, or else the number that it spells; NaN for neither.
+
+    Whether dates have the `day_first` is told from these keys unless it is given.
+    """
     if order is not None:
         ranks = Vocabulary(order).positions(keys)
         return np.where(ranks < 0, np.nan, ranks)
-    return keys.astype(float) if keys.dtype != object else np.array([*map(_number, keys)], float)
+    if keys.dtype != object:
+        return keys.astype(float)
+    day_first = is_day_first(keys) if day_first is None else day_first
+    return np.array([_number(key, day_first) for key in keys], float)
 
 
 def spells_numbers(keys: Array, rows: Array, name: str) -> bool:
@@ -79,7 +89,14 @@ def spells_numbers(keys: Array, rows: Array, name: str) -> bool:
         rows = np.ones(_SAMPLE)
     rows = rows * [key is not None for key in sample]
     text = [key if isinstance(key, str) else "" for key in sample]
-    parsed = ~np.isnan([*map(_number, text)])
+    either, day_first = np.array([*map(is_open, text)]), None
+    if rows @ either > rows.sum() / 2 and (day_first := is_day_first(keys)) is None:
+        raise ValueError(
+            f"{name} is text that looks like dates, such as {quoted(text[either.argmax()])}, but "
+            "none shows which number is the day. Convert it, as with pandas.to_datetime and a "
+            "format, or, if it is a key, name it in categorical_features or as a Key term."
+        )
+    parsed = ~np.isnan([_number(key, day_first) for key in text])
     amounts = ~parsed & [_AMOUNT.fullmatch(key) is not None for key in text]
     if rows @ (parsed | amounts) > rows.sum() / 2 and rows @ amounts > rows.sum() / 20:
         raise ValueError(
@@ -99,17 +116,11 @@ def category_order(column: Column) -> Array | None:
     return vocabulary.values.take(codes)
 
 
-def _number(key: Any) -> float:
+def _number(key: Any, day_first: bool | None) -> float:
     if isinstance(key, str):
         if _PLAIN.fullmatch(key):
             return float(key)
-        if not _ISO_DATE.fullmatch(key):
-            return np.nan
-        try:
-            key = dt.datetime.fromisoformat(key.strip())
-        except ValueError:
-            return np.nan
-        key = key.astimezone(dt.UTC).replace(tzinfo=None) if key.tzinfo else key
+        key = read_date(key, day_first)
     if isinstance(key, dt.date | np.datetime64):
         return float(_days(np.array(np.datetime64(key))))
     if isinstance(key, dt.timedelta | np.timedelta64):

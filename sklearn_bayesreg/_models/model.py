@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from .._base.keyed import KeyedState, needs_rows_message
 from .._base.stateful import check_match
 from .._input.columns import Column, holds_keys
 from .._input.dataset import Dataset
+from .._input.dates import is_day_first
 from .._input.features import Features
 from .._input.numbers import as_spelled, spelled_numbers, spells_numbers
 from .._input.records import OneRow
@@ -51,6 +53,12 @@ class Model(KeyedState):
         """How many of the family's own parameters are learned. A given dispersion sets a scale."""
         unknown = getattr(self.family, "unknown", ())
         return len(unknown) if self.prior.dispersion is None else int(self.family.needs_rows)
+
+    @cached_property
+    def day_first(self) -> dict[int, bool | None]:
+        """How training read the dates of each text column: new rows alone may not show it."""
+        fitted = self.solution
+        return {at: is_day_first(fitted.vocabularies[at].values) for at in fitted.spelled}
 
     def solve(self, dataset: Dataset, labels: Sequence[str | int] = ()) -> None:
         """`labels` name X's columns, if any is numeric."""
@@ -153,7 +161,10 @@ class Model(KeyedState):
             positions = [at - (at > absent) for at in positions]
         spelled = {
             at: spelled_numbers(
-                table.column(at - (at > absent)), table.describe(at - (at > absent)), order
+                table.column(at - (at > absent)),
+                table.describe(at - (at > absent)),
+                order,
+                self.day_first[at],
             )
             for at, order in self.solution.spelled.items()
         }

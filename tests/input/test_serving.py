@@ -77,3 +77,37 @@ def test_one_row_of_numbers_keeps_large_ids_apart(dtype):
     )
     model = estimator("gaussian", n0=1, categorical_features=["id"]).fit(X, np.arange(40) % 4)
     assert_allclose([model.predict(X[at : at + 1])[0] for at in range(4)], model.predict(X[:4]))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d.%m.%Y %H:%M",
+        "%Y/%m/%d",
+        "%d-%b-%y",
+        "%B %d, %Y %I:%M %p",
+        "%d%b%Y",
+    ],
+)
+def test_dates_read_alike_however_a_file_writes_them(form):
+    rng = np.random.default_rng(0)
+    day = rng.integers(330, size=600)
+    dates = pd.Series(pd.Timestamp("2025-01-01") + pd.to_timedelta([*day, 335, 366], "D"))
+    y = day / 50 + rng.normal(size=600)
+    found, expected = (
+        estimator("gaussian").fit(X[:600], y).predict(X[600:])
+        for X in (dates.dt.strftime(own).to_frame("day") for own in (form, "%Y-%m-%d"))
+    )
+    assert_allclose(found, expected, rtol=1e-5)
+    assert found.min() > 6
+
+
+def test_dates_that_never_show_the_day_are_refused():
+    X = pd.DataFrame({"day": ["01/02/2025", "03/04/2025"] * 5})
+    with pytest.raises(ValueError, match="which number is the day"):
+        estimator("gaussian").fit(X, np.arange(10))
+    assert (
+        len(estimator("gaussian", categorical_features=["day"]).fit(X, np.arange(10)).terms_) == 1
+    )
