@@ -18,7 +18,7 @@ SHAPES = {
     "tweedie": {"power": 1.5, "dispersion": 1.0},
     "negative_binomial": {"theta": 2.0},
 }
-FAMILIES = CANONICAL
+FAMILIES = [*CANONICAL, *SHAPES]
 PRIOR_MEANS = {"bernoulli": 0.3, "multinomial": [0.5, 0.3, 0.2], "poisson": 2.0, "gaussian": 1.0}
 PRIOR_MEANS |= dict.fromkeys(SHAPES, 2.0)
 LINKS = dict.fromkeys(PRIOR_MEANS, np.log) | {"bernoulli": logit, "gaussian": np.asarray}

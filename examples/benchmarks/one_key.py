@@ -20,12 +20,13 @@ def main():
     keys = zipf_keys(2_000_000, 100_000, rng)
     eta, text = rng.normal(0, 0.5, 100_000)[keys], pd.Series(as_text(keys), dtype="str")
     columns = {"integer": pd.Series(keys), "string": text, "category": text.astype("category")}
+    columns["64-bit ID"] = pd.Series(rng.integers(-(2**63), 2**63, 100_000)[keys])
     for family in FAMILIES:
         y = outcomes(family, eta, rng)
         for kind, column in columns.items():
             X, ours = column.to_frame("key"), estimator(family, categorical_features="all")
             peer = TargetEncoder(target_type=TARGET_TYPES.get(family, "continuous"))
-            goal = 10 if family == "bernoulli" else 5
+            goal = 5 if family != "bernoulli" else 15 if kind == "64-bit ID" else 10
             fits = partial(ours.fit, X, y), partial(peer.fit, X, y)
             compare(f"{family}, {kind}: fit", *fits, goal, memory=True)
             predict = getattr(ours, "predict_proba", ours.predict)

@@ -5,6 +5,8 @@ import numpy as np
 from .._typing import Array
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+#: The temporaries of this many values stay in the cache.
+_BATCH = 2**15
 
 
 class IntegerIndex:
@@ -22,7 +24,9 @@ class IntegerIndex:
             self.table = np.full(high - self.low + 2, -1)  # the last slot catches the rest
             self.table[distinct - self.low] = pending
             return
-        self.bits = len(distinct).bit_length() + 2
+        # Collisions are rarer in a roomier table, as long as it fits the cache.
+        bits = len(distinct).bit_length()
+        self.bits = max(bits + 2, min(bits + 5, 17))
         self.table = np.full(1 << self.bits, -1, dtype=np.int32)
         slots = self._hash(distinct)
         while len(pending):
@@ -38,6 +42,12 @@ class IntegerIndex:
             offsets = (values - self.low).view(np.uint64)
             np.minimum(offsets, np.uint64(len(self.table) - 1), out=offsets)
             return self.table.take(offsets.view(np.int64))
+        found, step = np.empty(len(values), dtype=np.intp), max(_BATCH, len(self.distinct))
+        for start in range(0, len(values), step):
+            found[start : start + step] = self._probe(values[start : start + step])
+        return found
+
+    def _probe(self, values: Array) -> Array:
         slots = self._hash(values)
         found = self.table.take(slots).astype(np.intp)
         pending = np.flatnonzero((self.distinct.take(found) != values) & (found >= 0))
