@@ -23,12 +23,10 @@ _WHOLE = np.ones((1, 1))
 @dataclass(frozen=True)
 class Candidate:
     term: Term
-    #: A first score, which the search then verifies.
+    #: A first score, and the most that a verdict may find.
     gain: float
-    #: Returns each row's cell, and how many there may be.
-    cells: Cells
-    #: If the cells form a table whose margins the model has, returns the contrasts of each side.
-    contrasts: Callable[[], tuple[Array, Array]] | None = None
+    hope: float
+    judge: Callable[[Residuals, Projection], Verdict]
     #: The log odds against this form, and these columns.
     choices: float = 0.0
     #: Whether it needs the full margin, whatever else was found. Those of many cells are dear.
@@ -36,19 +34,26 @@ class Candidate:
 
     @classmethod
     def of_cells(cls, term: Term, cells: Cells, gain: float, choices: float = 0.0) -> Self:
-        return cls(term, gain, cells, None, choices, stands_alone=True)
+        """`cells` returns each row's cell, and how many there may be."""
+        return cls(term, gain, gain, lambda own, _: own.of_cells(*cells()), choices, True)
 
-    @property
-    def hope(self) -> float:
-        """The most that a verdict may find. The model hides part of a contrast from a histogram."""
-        return self.gain if self.contrasts is None else min(3 * self.gain, self.gain + 6)
+    @classmethod
+    def of_contrasts(
+        cls,
+        term: Term,
+        cells: Cells,
+        sides: Callable[[], tuple[Array, Array]],
+        gain: float,
+        choices: float = 0.0,
+    ) -> Self:
+        """The cells form a table whose margins the model has, with contrasts for its `sides`."""
+        hope = min(3 * gain, gain + 6)  # the model hides part of a contrast from a histogram
 
-    def judge(self, residuals: Residuals, unexplained: Projection) -> Verdict:
-        cells, n_cells = self.cells()
-        if self.contrasts is None:
-            return residuals.of_cells(cells, n_cells)
-        verdict = residuals.of_contrasts(cells, *self.contrasts(), unexplained)
-        return verdict._replace(gain=min(verdict.gain, self.hope))
+        def judge(residuals: Residuals, unexplained: Projection) -> Verdict:
+            verdict = residuals.of_contrasts(cells()[0], *sides(), unexplained)
+            return verdict._replace(gain=min(verdict.gain, hope))
+
+        return cls(term, gain, hope, judge, choices)
 
 
 def curves(training: Training, numbers: Sequence[View], residuals: Residuals) -> list[Candidate]:
@@ -65,8 +70,8 @@ def curves(training: Training, numbers: Sequence[View], residuals: Residuals) ->
     shapes[:, -1] = 0
     gains = residuals.gain(*contrast_sums(sums[0, ..., None], sums[1, ..., None], shapes, _WHOLE))
     return [
-        Candidate(
-            Curve(training.labels[view.at]), gain, partial(view.cells, None), partial(_turned, *own)
+        Candidate.of_contrasts(
+            Curve(training.labels[view.at]), partial(view.cells, None), partial(_turned, *own), gain
         )
         for view, gain, *own in zip(numbers, gains, shapes, information, strict=True)
     ]

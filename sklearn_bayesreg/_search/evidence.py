@@ -189,6 +189,24 @@ class Residuals:
         )
         return Verdict(float(gain), float(precision), step * effect, score.shape[1])
 
+    def of_effects(self, effects: Array, unexplained: Projection) -> Verdict:
+        """Judge a few effects, given row by row, that the model may have taken up almost whole.
+
+        Each is projected, which is exact but dear.
+        """
+        ones = np.ones((len(self.score), 1))
+        left = np.stack([unexplained(ones * effect)[0] for effect in effects], axis=1)
+        gram = (left * self.information[:, None]) @ effects.T / (1 - self.leverage)
+        information, axes = np.linalg.eigh(gram)
+        score, information = (
+            np.einsum("ki,kij->kj", self.score @ effects.T, axes),
+            information.clip(0),
+        )
+        gain, precision = self.best(score**2, information)
+        likeliest = np.einsum("kij,kj->ki", axes, score / (information + precision))
+        effect = np.einsum("ki,kin->kn", likeliest, left)
+        return Verdict(float(gain), float(precision), effect, len(effects))
+
     def _variance(self, expected: Any, seen: Any) -> Any:
         """Return a score's variance, given the family's and its rows' own scatter.
 

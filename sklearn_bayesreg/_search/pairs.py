@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import combinations, compress
+from itertools import combinations, compress, permutations
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtri
 
+from .._input.integers import representatives
 from .._typing import Array
-from ..terms import Interaction, Key
+from ..terms import Interaction, Key, Term
 from ..terms.interaction import LEVELS
 from ..terms.key import OWN_VALUES
 from ..terms.training import Training
 from .candidates import Candidate
-from .evidence import Residuals, contrast_sums, contrasts
+from .evidence import Projection, Residuals, Verdict, contrast_sums, contrasts
 from .views import N_BINS, View, joint
 
 Pair = tuple[View, View]
@@ -55,13 +56,25 @@ def twists(views: Sequence[View], residuals: Residuals, n_waves: int, chance: fl
     return ratios(variances)
 
 
-def hidden(training: Training, pairs: Sequence[Pair], residuals: Residuals) -> Iterator[Candidate]:
-    """Yield the broadest grids of pairs that a random slope may hide from every histogram."""
-    for pair in pairs:
-        shapes = tuple(
-            contrasts(view.shapes(2), residuals.sums(view.codes, N_BINS)[1].sum(0)) for view in pair
-        )
-        yield _part(training, *pair, _grid(*pair, 2), np.inf, 0.0, shapes)
+def hidden(training: Training, slope: Term, views: Sequence[View]) -> Iterator[Candidate]:
+    """Pair a random slope's column with those that describe its levels.
+
+    The levels' own slopes take up such a pair's effect, and hide it from every histogram.
+    """
+    column, by = training.positions(slope.columns)
+    levels = training.dataset.codes[by]
+    peers = representatives(levels, levels.max() + 1)[levels]
+    for a, b in permutations(views, 2):
+        is_offered = a.at == column and b.at not in (column, by) and a.is_small and b.is_small
+        if is_offered and np.array_equal(b.codes, b.codes[peers]):
+            judge = partial(_judge_whole, a, b)
+            yield Candidate(_term(training, a, b, _grid(a, b, 2)), np.inf, np.inf, judge)
+
+
+def _judge_whole(a: View, b: View, residuals: Residuals, unexplained: Projection) -> Verdict:
+    left, right = (view.shapes(2).T.take(view.codes, axis=1) for view in (a, b))
+    effects = (left[:, None] * right).reshape(-1, len(a.codes))
+    return residuals.of_effects(effects[effects.any(1)], unexplained)
 
 
 def surfaces(
@@ -210,12 +223,20 @@ def _part(
     shapes: Any = None,
 ) -> Candidate:
     """With each side's `shapes` it is judged by their products, and otherwise by its cells."""
-    columns = training.labels[a.at], training.labels[b.at]
-    term = Interaction.of(columns, [] if form == (LEVELS, LEVELS) else [form])
+    term = _term(training, a, b, form)
     if shapes is None:
         return Candidate.of_cells(
             term, lambda: joint(a.cells(form[0]), b.cells(form[1])), gain, choices
         )
-    return Candidate(
-        term, gain, partial(joint, (a.codes, N_BINS), (b.codes, N_BINS)), lambda: shapes, choices
+    return Candidate.of_contrasts(
+        term,
+        lambda: (a.codes.astype(np.intp) * N_BINS + b.codes, N_BINS**2),
+        lambda: shapes,
+        gain,
+        choices,
     )
+
+
+def _term(training: Training, a: View, b: View, form: tuple[Any, ...]) -> Interaction:
+    columns = training.labels[a.at], training.labels[b.at]
+    return Interaction.of(columns, [] if form == (LEVELS, LEVELS) else [form])

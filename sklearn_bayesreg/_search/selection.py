@@ -105,10 +105,6 @@ class Search:
         if not (n_tried := len(every)):
             return []
         ordered = {view: at for at, view in enumerate(v for v in views if v.is_ordered)}
-        sloped = set(
-            training.positions(tuple(t.columns[0] for t in known if isinstance(t, RandomSlope)))
-        )
-        hidden = [(a, b) for a, b in every if {a.at, b.at} & sloped and a.is_small and b.is_small]
         if not self._chooser.counts.total() and len(ordered) > 1:
             dull = pairs.twists(list(ordered), residuals, 3, _GLANCE) < 1
             every = [
@@ -118,9 +114,11 @@ class Search:
             ]
         offered = [
             *pairs.surfaces(training, every, residuals),
-            *pairs.hidden(training, hidden, residuals),
             *pairs.joint_values(training, views, residuals),
         ]
+        for term in known:
+            if isinstance(term, RandomSlope):
+                offered += pairs.hidden(training, term, views)
         # Columns that matter alone are likelier to matter together: their odds fall with rank.
         odds = 1 / (2 + np.arange(len(ranked)))
         penalties = dict(
