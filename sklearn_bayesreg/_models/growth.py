@@ -87,10 +87,8 @@ def _choose_spread(draft: Draft, pooled: Array) -> None:
     keys = [basis for basis in draft.active if isinstance(basis, KeyBasis)]
     if not draft.family.vector or pooled.shape[1] < 3 or not keys:
         return
-    residuals = Residuals.of(draft.family, draft.training.dataset.totals, pooled, pooled[0])
     for key in keys:
-        levels = draft.training.memo["level", key.name]
-        if isinstance(key.term, Key) and prefers_equal_spread(key, residuals, levels, pooled[0]):
+        if isinstance(key.term, Key) and prefers_equal_spread(draft.family, key.totals, pooled[0]):
             draft.add([Key.of(key.term.columns, [EQUAL_SPREAD])], [None])
             draft.report(f"gave the classes equal spreads in {key.term}")
 

@@ -4,11 +4,16 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import chdtrc
 
+from .._input.totals import Totals
 from .._typing import Array
+from ..families._regression import RegressionFamily
 from ..terms.key import KeyBasis
 from ..terms.level_size import log_sizes
 from .choice import MARGIN
 from .evidence import Residuals
+
+#: The most levels that a choice of spread reads.
+_MAX_LEVELS = 8192
 
 
 def has_size_trend(
@@ -19,7 +24,7 @@ def has_size_trend(
         return False
     score, information = residuals.sums(levels, key.width)
     information *= prior_weights
-    trend = trend - (information @ trend / information.sum(1))[:, None]
+    trend = trend - (information @ trend / (information.sum(1) + 1e-300))[:, None]
     variance = np.maximum((information * trend**2).sum(1), (score**2 * trend**2).sum(1))
     squares = residuals.share * np.square((score * trend).sum(1)) @ (1 / (variance + 1e-300))
     return bool(chdtrc(residuals.share * len(score), squares) < np.exp(-3 * MARGIN) / n_keys)
@@ -35,13 +40,18 @@ def _size_is_settled(key: KeyBasis) -> bool:
     return not key.values and key.width >= 20 and (rows.max() <= 1 or np.allclose(rows, size))
 
 
-def prefers_equal_spread(key: KeyBasis, residuals: Residuals, levels: Array, shares: Array) -> bool:
+def prefers_equal_spread(family: RegressionFamily, levels: Totals, shares: Array) -> bool:
     """Return whether a multinomial's levels vary alike in every class, and not as a Dirichlet's do.
 
-    The residuals are those of the pooled `shares`.
+    `shares` are the pooled ones.
     """
-    score, information = residuals.sums(levels, key.width)
-    products = score**2 - residuals.squares_by(levels, key.width) + information
+    # Sampled in an order of their counts, so that neither their names nor the rows' order matter.
+    order = np.argsort(levels.total @ np.sqrt(2 + np.arange(len(shares))))[::-1]
+    order = order[: max(np.count_nonzero(levels.size > 1), 1)]
+    levels = levels.take(order[:: 1 + len(order) // _MAX_LEVELS])
+    residuals = Residuals.of(family, levels, np.broadcast_to(shares, levels.total.shape), shares)
+    information = residuals.information
+    products = residuals.score**2 - residuals.squares + information
 
     def by_level(spread: Array) -> Array:
         def gains(log_multiple: float) -> Array:
