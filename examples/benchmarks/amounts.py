@@ -1,8 +1,8 @@
 """Default fits of amounts and clumped counts, beside glum, GPBoost and LightGBM.
 
-python examples/benchmarks/amounts.py [development] [held_out] [--peers]
+python examples/benchmarks/amounts.py [development] [held_out] [coverage] [--peers]
 
-The peers take about ten minutes, so their losses and times are kept in amounts_peers.csv, which
+The peers take about four minutes, so their losses and times are kept in amounts_peers.csv, which
 --peers renews. Times are CPU seconds on one thread.
 """
 
@@ -75,9 +75,13 @@ class Task:
         return 2 * np.mean(xlogy(y, y / mean) - (y + THETA) * np.log((y + THETA) / (mean + THETA)))
 
 
-def ours(task):
+def estimator(family, **settings):
+    return getattr(sb, "Conjugate" + family.title().replace("_", ""))(**settings)
+
+
+def ours(task, **settings):
     (train, test), y = task.split(task.X), task.split(task.y)[0]
-    model = getattr(sb, "Conjugate" + task.family.title().replace("_", ""))()
+    model = estimator(task.family, **settings)
     seconds = min(timed(partial(model.fit, train, y)) for _ in range(2))
     return model.predict(test), seconds, model.predict(train).sum() / y.sum()
 
@@ -176,6 +180,9 @@ def contest(group):
         null = task.loss(task.split(task.y)[0].mean())
         gains.append((null - task.loss(mean)) / (null - peers.loss.min()))
         ratios.append(peers.seconds / seconds)
+        if "gpboost" in peers.index:  # the model that it fits
+            plain = ours(task, search=False, categorical_features=task.keys)[1]
+            ratios[-1]["gpboost_unsearched"] = peers.seconds["gpboost"] / plain
         faster = ", ".join(f"{peer} {ratio:.1f}" for peer, ratio in ratios[-1].items())
         print(
             f"{spec.name:16} gain {gains[-1]:5.3f} against {peers.loss.idxmin():8} total "
@@ -191,10 +198,32 @@ def contest(group):
     )
 
 
+def coverage():
+    """Of 90% intervals, with 500 levels of about 16 rows and a slope, over five data sets."""
+    for law, mean in [
+        (sb.families.Gamma(0.7), 0.01),
+        (sb.families.Gamma(8), 5000),
+        (sb.families.Tweedie(1.4, 1.5), 0.3),
+        (sb.families.Tweedie(1.7, 3), 4000),
+        (sb.families.NegativeBinomial(1), 0.4),
+        (sb.families.NegativeBinomial(3), 300),
+    ]:
+        shares = []
+        for rng in map(np.random.default_rng, range(5)):
+            key, x = rng.integers(500, size=8000), rng.normal(size=8000)
+            truth = mean * np.exp(rng.normal(0, 0.5, 500)[key] + 0.4 * x)
+            X = pd.DataFrame({"key": key.astype(str), "x": x})
+            model = estimator(law.name).fit(X, law.sample(truth, rng))
+            for kind, values in ("mean", truth), ("observation", law.sample(truth, rng)):
+                low, high = model.predict_interval(X, kind=kind).T
+                shares.append(np.mean((low <= values) & (values <= high)))
+        means, observations = np.mean(shares[::2]), np.mean(shares[1::2])
+        print(f"{law!r:36} at {mean:6}: mean {means:.3f}, observation {observations:.3f}")
+
+
 if __name__ == "__main__":
+    parts = {group: partial(contest, group) for group in ("development", "held_out")}
+    parts["coverage"] = coverage
     with threadpool_limits(1):
-        for group in [name for name in sys.argv[1:] if name != "--peers"] or [
-            "development",
-            "held_out",
-        ]:
-            contest(group)
+        for part in [name for name in sys.argv[1:] if name != "--peers"] or parts:
+            parts[part]()
