@@ -8,6 +8,7 @@ from scipy import sparse
 
 from .._base.parameters import is_word
 from .._input.columns import object_array
+from .._input.dates import is_day_first
 from .._input.features import Features
 from .._input.layout import locate
 from .._input.numbers import as_numbers, numbers_of_keys
@@ -157,7 +158,8 @@ def _read_values(fitted: Fitted, at: int, pair: tuple[Any, ...], name: str) -> A
     codes = np.concatenate([vocabulary.positions(own) for own in keys])
     if codes.min() < 0 and at in fitted.spelled and fitted.spelled[at] is None:
         # Text that the terms read as numbers or dates may be set to any other.
-        numbers = np.concatenate([numbers_of_keys(own) for own in keys])
+        day_first = is_day_first(vocabulary.values)
+        numbers = np.concatenate([numbers_of_keys(own, None, day_first) for own in keys])
         if np.isfinite(numbers).all():
             return numbers
     if codes.min() < 0:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from scipy.special import expit
+from scipy.special import expit, ndtri
 from sklearn.utils import gen_batches
 
 from .._input.integers import distinct_rows
@@ -46,7 +46,10 @@ def conjugate_interval(
     family: RegressionFamily, mean: Array, strength: Array, coverage: float
 ) -> Array:
     """Return `central_interval` of conjugate distributions, by interpolation if they are many."""
-    if family.quadratic or mean.size < _MANY:
+    if family.quadratic:
+        margin = ndtri((1 + coverage) / 2) / np.sqrt(strength)
+        return np.stack([mean - margin, mean + margin], axis=-1)
+    if mean.size < _MANY:
         return central_interval(*conjugate(family, mean, strength), coverage)
     strength = np.broadcast_to(bounded(family, mean, strength), mean.shape).ravel()
     rows, inverse = distinct_rows(mean.ravel(), strength)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._input.columns import distinct_values, plain_array
+from .._input.dates import read_date
 from .._input.numbers import holds_times
 from .._input.table import Table
 from .._typing import Array
@@ -33,7 +34,7 @@ def time_kind(values: Iterable[Any]) -> str | None:
             return DURATION
         if isinstance(value, dt.date | np.datetime64):
             return DATE
-        if isinstance(value, str) and value.strip()[4:8:3] == "--":
+        if isinstance(value, str) and (read_date(value, True) or read_date(value, False)):
             return DATE
     return None
 
