@@ -28,10 +28,10 @@ EffectDisplay.from_estimator(model, top=9)
 plt.show()
 
 # %%
-# ``explain`` splits a prediction's log odds among the terms. Here is the riskiest loan.
+# ``explain`` splits a prediction's log odds among the columns. Here is the riskiest loan.
 
 risk = model.predict_proba(X)[:, 1]
 riskiest = X.iloc[[risk.argmax()]]
 print(riskiest.to_string(index=False))
-parts = pd.Series({str(term): part[0] for term, part in model.explain(riskiest).items()})
+parts = pd.DataFrame(model.explain(riskiest, by="column")).iloc[0]
 print(parts.sort_values(key=abs, ascending=False).head(5).round(2).to_string())
