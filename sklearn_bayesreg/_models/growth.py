@@ -70,6 +70,8 @@ def _grow(draft: Draft, n0: float | None) -> None:
         )
         df = sum((1 - own).sum() for own in prior_weights.values())
         residuals = Residuals.of(draft.family, totals, mean, prior_mean, first_equal, df)
+        if residuals.df < 1:  # what a saturated fit leaves is its prior's doing
+            return
         gained = _gained(draft, pooled, mean, residuals)
         look = Look(residuals, partial(_unexplained, draft), gained)
         found = search.propose(draft.bases, look, prior_weights, importances)

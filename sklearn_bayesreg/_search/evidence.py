@@ -46,8 +46,9 @@ class Residuals:
     rows: Array
     #: By channel, what scales the family's variance to `information`.
     dispersion: Array
-    #: The average row's.
+    #: The average observation's leverage, and the degrees of freedom that the fit leaves.
     leverage: float
+    df: float
     #: Whether rows are single labels, whose variance follows from their mean.
     are_labels: bool
 
@@ -78,7 +79,8 @@ class Residuals:
             )
             squares, rows = np.square(score), np.ones(len(totals))
         dispersion = squares.sum(1) / information.sum(1) + 1e-300
-        leverage = df / (totals.rows.sum() + 1)
+        n_observed = totals.rows.sum() if first_equal is None else np.count_nonzero(information[0])
+        leverage = min(df, n_observed) / (n_observed + 1)
         if family.has_trials:  # labels that a fit nearly separates are no less noisy for that
             dispersion *= max((1 - leverage) * information.sum() / (squares.sum() + 1e-300), 1)
         channels = mean.shape[1]
@@ -92,6 +94,7 @@ class Residuals:
             rows,
             dispersion,
             leverage,
+            n_observed - df - 1,
             totals.single_trials,
         )
 
