@@ -80,7 +80,7 @@ class UncertaintyMixin(CriteriaMixin):
             from 0 to 1, how far the prior rather than the data sets the level's own effect;
             ``lower`` and ``upper``; ``expected``, what an average level would have for ``raw`` on
             this level's rows; and ``ratio``, the estimate over the overall mean, with
-            ``ratio_lower`` and ``ratio_upper``, which are NaN unless all estimates are positive.
+            ``ratio_lower`` and ``ratio_upper``, all NaN if the levels lie about or below zero.
             With a threshold, ``prob_exceeds`` and ``q_value``: choosing the levels with
             ``q_value <= 0.1`` expects at most 10% false discoveries. A joint key is shown as text,
             with a ``key_<column>`` for each part. The multinomial has a column for each class, as

@@ -90,8 +90,9 @@ class LevelEstimates:
         centre, ends = (family.channel_link(family.interior(own)) for own in (mean, bounds))
         factor = np.sqrt(np.maximum(self.relative_variance, 0))[..., None]
         ends = channel_mean(family, centre + factor * (ends - centre))
-        # Means of both signs have no ratio.
-        overall = np.where(family.quadratic & (self.mean.min(0) <= 0), np.nan, self.overall)
+        # Means that lie about zero, or below it, have no ratio.
+        is_positive = (self.mean.min(0) >= 0) | (self.overall > self.mean.std(0))
+        overall = np.where(is_positive, self.overall, np.nan)
         return _quotient(self.mean, overall), _quotient(ends, overall[:, None])
 
 
