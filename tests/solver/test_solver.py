@@ -8,6 +8,7 @@ from scipy import optimize, sparse
 from scipy.special import logsumexp
 from simulation import (
     CANONICAL,
+    FAMILIES,
     LINKS,
     MEANS,
     PRIOR_MEANS,
@@ -77,7 +78,7 @@ def test_agrees_with_a_generic_minimiser(family, levels, learn_mean):
     assert_allclose(predict(model, sample.X), expected, atol=2e-6)
 
 
-@every_family
+@pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("n0", [0, 0.05, 3, 1e9])
 @pytest.mark.parametrize("learn_mean", [False, True])
 def test_general_solver_equals_the_closed_form_on_one_key(family, n0, learn_mean):
@@ -109,7 +110,7 @@ def test_large_crossed_keys_solve_the_normal_equations():
     assert_allclose(model.predict(sample.X), ridge.predict(Z), atol=1e-5)
 
 
-@every_family
+@pytest.mark.parametrize("family", FAMILIES)
 @every_shape
 def test_weights_equal_repeated_rows(family, shape):
     sample = simulate(family, 200, **shape)
