@@ -49,7 +49,7 @@ class CriteriaMixin(ReportingMixin):
             levels = (
                 cast(KeyBasis, keys[0]).totals
                 if keys
-                else fitted.units.totals(model.require_stream().dataset.totals)
+                else fitted.units.totals(model.stream.dataset.totals)
             )
             evidence = one_key_evidence(posterior, levels, model.prior.dispersion is None)
         else:
