@@ -25,6 +25,12 @@ from .weights import DECIMALS, FEW_VALUES, Weighting, quantum
 #: The most values, rows times columns, that may come back from an engine.
 MAX_RESULT = MAX_CELLS
 
+_REMAINDER = (
+    (0.4610450407, 1.893969868),
+    (0.03290614726, 0.9323180015),
+    (0.08333343973, 1.000040303),
+)
+
 #: The names that Spark takes for a zone whose clocks always show UTC.
 _UTC = re.compile(r"(Etc/)?(UTC?|UCT|GMT|Z|Zulu|Universal|Greenwich)?([-+]?0+(:00)*)?")
 
@@ -347,13 +353,15 @@ def _number(at: int) -> nw.Expr:
 
 
 def _log_factorial(values: nw.Expr) -> nw.Expr:
-    """Engines share no gamma function. Stirling's series at six more is exact to 1e-10."""
-    z = values + 7
-    inverse = (z * z) ** -1.0
-    series = (inverse * (inverse * (inverse / -1680 + 1 / 1260) - 1 / 360) + 1 / 12) / z
-    product = values * z
-    skipped = (product + 6) * (product + 10) * (product + 12)  # (values + 1) … (values + 6)
-    return (z - 0.5) * _log(z) - z + np.log(2 * np.pi) / 2 + series - _log(skipped)
+    """Engines share no gamma function, and their logarithms are slow.
+
+    This is Stirling's formula, with a continued fraction fitted to its remainder within 2e-9.
+    """
+    values = values.abs()  # a negative value is refused later
+    rest: Any = 0.0
+    for above, shift in _REMAINDER:
+        rest = above / (values + shift + rest)
+    return (values + 0.5) * (values + 1).log() - values + (np.log(2 * np.pi) / 2 - 1) + rest
 
 
 def _log(values: nw.Expr) -> nw.Expr:
