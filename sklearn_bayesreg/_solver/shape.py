@@ -35,8 +35,8 @@ ROUGH, CLOSE, EXACT = 1.0, 0.05, 1e-6
 MAX_ROUNDS = 30
 #: Nearer 1 the density has spikes, which rounded amounts would sit on. Nearer 2 it is the Gamma.
 _POWERS = 1.02, 1.98
-#: The range of mean / θ: from where the counts are Poisson to where nearly all are zero.
-_CLUMPING = 1e-4, 1e6
+#: Where θ is this many times the mean the counts are Poisson; at the least θ nearly all are zero.
+_POISSON, _LEAST_THETA = 1e4, 1e-6
 #: The least squared coefficient of variation that can be told from rounding.
 _RESOLUTION = 1e-10
 #: This share of the deviance about the pooled mean is taken for noise, even if a fit leaves none.
@@ -198,10 +198,11 @@ class ShapeLikelihood:
             theta = np.exp(log_theta)
             own = rows.size * theta
             rise = rows.copies @ (own * (digamma(own + rows.total) - digamma(own)))
-            rise += (size * theta + total - leverage / 2) @ (mean / (theta + mean))
-            return rise - theta * size @ np.log1p(mean / theta) - total.sum()
+            rise += (theta * (size * mean - total) - leverage * mean / 2) @ (1 / (theta + mean))
+            return rise - theta * size @ np.log1p(mean / theta)
 
-        high, low = np.log(self._pooled_mean / np.array(_CLUMPING))
+        high = np.log(_POISSON * self._pooled_mean)
+        low = np.log(_LEAST_THETA * min(self._pooled_mean, self.totals.rows.sum() / size.sum()))
         if not total.any() or slope(high) >= 0:
             return np.exp(high)
         return np.exp(low if slope(low) <= 0 else brentq(slope, low, high, xtol=1e-10))

@@ -73,7 +73,7 @@ def test_real_totals_balance_and_heavy_tails_hide_no_key(family, rand):
         (Tweedie(1.4, 1.5), 0.3),
         (Tweedie(1.7, 3), 4000),
         (NegativeBinomial(1), 0.4),
-        (NegativeBinomial(3), 300),
+        (NegativeBinomial(3), 3e9),
     ],
     ids=repr,
 )
