@@ -43,15 +43,14 @@ class CriteriaMixin(ReportingMixin):
         model = self._fitted()
         fitted, posterior = model.solution, model.solution.posterior
         keys = [fitted.terms[at] for at in fitted.active]
+        learns_noise = model.prior.dispersion is None
         if not isinstance(posterior, LevelPosterior):
             evidence = cast(NormalPosterior, posterior).log_evidence
-        elif keys or model.stream is not None:
-            levels = (
-                cast(KeyBasis, keys[0]).totals
-                if keys
-                else fitted.units.totals(model.stream.dataset.totals)
-            )
-            evidence = one_key_evidence(posterior, levels, model.prior.dispersion is None)
+        elif keys:
+            evidence = one_key_evidence(posterior, cast(KeyBasis, keys[0]).totals, learns_noise)
+        elif model.stream is not None:
+            levels = fitted.units.totals(model.stream.dataset.totals)
+            evidence = one_key_evidence(posterior, levels, learns_noise)
         else:
             raise AttributeError("log_likelihood_ needs a key, or a column of X that varies.")
         if np.isnan(evidence + fitted.log_base):

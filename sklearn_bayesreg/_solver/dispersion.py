@@ -126,22 +126,32 @@ def _credible_means(
     return pooled + credibility[:, None] * gaps
 
 
-def chi_square(point: Point, pooled_mean: Array) -> float:
+def chi_square(
+    point: Point, pooled_mean: Array, left_out: tuple[Array, Array] | None = None
+) -> float:
     """Return Pearson's χ² of the rows, which for the Gaussian is their sum of squares.
 
-    Each row's share has the same expectation, so weighting them adds no bias.
+    Each row's share has the same expectation, so weighting them adds no bias. Other means
+    than the point's, with their variances in η, may come from `left_out`.
     """
     family, totals, summed, counted = point.family, point.totals, 0.0, 0.0
     events = family.outcomes if family.is_canonical else family.information
     rare = _RARE * events(family.interior(pooled_mean))
     for rows in gen_batches(len(totals), 2**16):  # spares several arrays as long as the data
-        squares = np.square(point.excess(rows)) / totals.size[rows, None]
-        if totals.scatter is not None:
+        size = totals.size[rows, None]
+        mean = (point.mean if left_out is None else left_out[0])[rows]
+        squares = np.square(size * mean - totals.total[rows]) / size
+        if left_out is not None:
+            squares /= 1 + size * family.variance(mean) * left_out[1][rows]
+        if totals.scatter is not None and left_out is None:
             squares += totals.scatter[rows]
+        elif totals.scatter is not None:  # that within a group is still relative to its own mean
+            fitted = family.variance(family.interior(point.mean[rows]))
+            squares += totals.scatter[rows] * family.variance(mean) / fitted
         if family.quadratic:
             summed += squares.sum()
             continue
-        mean = family.interior(point.mean[rows])
+        mean = family.interior(mean)
         weights = (events(mean) / rare).min(1, initial=1.0)
         summed += weights @ family.pearson(squares, mean)
         counted += np.einsum("i,i", weights, totals.rows[rows])

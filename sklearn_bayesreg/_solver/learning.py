@@ -8,6 +8,7 @@ import numpy as np
 
 from .._typing import Array
 from .blocks import Columns, Grouped
+from .clumps import left_out
 from .components import Component, KeyStrength, Measures, NormalStrength
 from .correlated import CovarianceStrength, Rotation
 from .criterion import excess_noise, replication
@@ -126,15 +127,22 @@ class Learner:
         newton, family, pooled = self.newton, self.family, self.pooled
         if not (trust := self._trust_in_dispersion()):
             return
-        if self.keys and not (family.is_canonical or self.prior.free_scale):
-            finest = min(self.keys, key=lambda term: np.square(self.keys[term].rows).sum())
-            others = self.credibility.sum() - self.credibility[newton.design.slices[finest]].sum()
-            codes = cast(Grouped, newton.design.blocks[finest]).codes
-            within = dispersion_within_key(newton.point, codes, others)
+        finest = sorted(self.keys, key=lambda term: np.square(self.keys[term].rows).sum())[:1]
+        dfs = {term: self.credibility[newton.design.slices[term]].sum() for term in self.keys}
+        squares, used = newton.squares, self.credibility.sum()
+        if finest and not (family.is_canonical or self.prior.free_scale):
+            codes = cast(Grouped, newton.design.blocks[finest[0]]).codes
+            within = dispersion_within_key(newton.point, codes, used - dfs[finest[0]])
             self.dispersion = 1 + trust * (within - 1)
             return
-        squares, used = newton.squares, self.credibility.sum()
-        if squares is None:
+        shrunk = [term for term in self.keys if self.n0[newton.design.slices[term].start] > 0]
+        others = {term: self.keys[term] for term in shrunk if [term] != finest}
+        if others and family.is_canonical and not family.quadratic:
+            squares = chi_square(
+                newton.point, pooled.mean, left_out(newton, others, self.credibility)
+            )
+            used -= sum(dfs[term] for term in others)
+        elif squares is None:
             squares = chi_square(newton.point, pooled.mean)
             newton.squares = squares if family.quadratic else None
         if profile and family.quadratic:

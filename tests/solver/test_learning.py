@@ -225,3 +225,28 @@ def test_columns_that_nearly_separate_the_classes_are_not_shrunk_to_doubt():
     X = rng.normal(size=(1100, 200)) + 0.8 * rng.normal(size=(5, 200))[y]
     model = estimator("multinomial", search=False).fit(X[:100], y[:100])
     assert model.expected_loss(X[100:], y[100:]) < 0.1  # the classes' true means would give 0
+
+
+@pytest.mark.parametrize("n_levels", [100, 400])
+def test_two_keys_do_not_fit_clumps_of_events(n_levels):
+    errors = []
+    for rng in map(np.random.default_rng, range(7)):
+        X, y = rng.integers([n_levels, 30], size=(800, 2)), rng.poisson(rng.gamma(0.05, 4, 800))
+        rate = estimator("poisson", categorical_features="all").fit(X, y).predict(X)
+        errors.append(np.mean(rate - 0.2 - 0.2 * np.log(rate / 0.2)))
+    assert np.median(errors) < 0.02  # fitting each clump loses over 0.2 nats a row
+
+
+def test_one_large_slope_is_not_shrunk_with_many_idle_ones():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 60))
+    slopes = estimator("gaussian", search=False).fit(X, 2 * X[:, 0] + rng.normal(size=200)).coef_
+    assert slopes[0] == pytest.approx(2, abs=2 / 200**0.5)
+    assert slopes[1:].std() < 0.5 / 200**0.5  # half the error of least squares
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("family", ["bernoulli", "multinomial", "poisson"])
+def test_a_prior_mean_that_a_very_weak_prior_cannot_pin_down_still_converges(family):
+    sample = simulate(family, 400, [100, 50, 10], 2, n0=0.5)
+    assert np.isfinite(estimator(family, n0=1e-4).fit(sample.X, sample.y).score(sample.X, sample.y))
