@@ -90,8 +90,13 @@ class Partition:
         a, b = self.design.blocks[first], self.design.blocks[second]
         if isinstance(a, Grouped) and isinstance(b, Grouped):
             weights = a.weigh(b.weigh(weights))
+            is_small = a.width * b.width <= max(a.n_rows, 1000)  # a sparse matrix would cost more
             if a.codes is b.codes:
-                return sparse.diags_array(sum_by(a.codes, weights, a.width), format="csr")
+                sums = sum_by(a.codes, weights, a.width)
+                return np.diag(sums) if is_small else sparse.diags_array(sums, format="csr")
+            if is_small:
+                sums = sum_by(a.codes * b.width + b.codes, weights, a.width * b.width)
+                return sums.reshape(a.width, b.width)
             cells, pattern = self._shared_cells(first, second)
             return with_data(pattern, sum_by(cells, weights, pattern.nnz))
         if isinstance(b, Intercept):
