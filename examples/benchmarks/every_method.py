@@ -14,10 +14,13 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
+import catboost
+import glum
 import numpy as np
 import pandas as pd
 import polars as pl
-from measure import peak_megabytes, seconds
+import whole_tables
+from measure import compare, peak_megabytes, seconds
 from scipy import sparse, stats
 from sklearn import linear_model, metrics, naive_bayes
 from sklearn.compose import make_column_transformer
@@ -171,6 +174,39 @@ def mixed(n_rows, rng):
         )
 
 
+def amounts(n_rows, rng):
+    """Beside one untuned fit in glum, on a key and two numbers. Reports are set against predict."""
+    (keys, eta), (X, signal) = keyed(n_rows, rng), numeric_problem(n_rows, 2, None, rng)
+    frame = numeric_inputs(X)["pandas"].assign(key=pd.Categorical(as_text(keys)))
+    laws = {
+        sb.ConjugateGamma: (sb.families.Gamma(2), "gamma"),
+        sb.ConjugateTweedie: (sb.families.Tweedie(1.5, 1), "tweedie"),
+        sb.ConjugateNegativeBinomial: (sb.families.NegativeBinomial(1), "negative.binomial"),
+    }
+    for cls, (law, name) in laws.items():
+        y, ours = law.sample(np.exp(eta + signal / 2), rng), cls()
+        peer = glum.GeneralizedLinearRegressor(family=name, alpha=4 / n_rows, solver="lbfgs")
+        for kind, X in {"pandas": frame, "polars": pl.from_pandas(frame)}.items():
+            for method, more in ("fit", [y]), ("score", [y]), ("predict", []):
+                own, other = getattr(ours, method), getattr(peer, method)  # glum gets pandas
+                yield (
+                    f"{law.name}: {method}",
+                    kind,
+                    partial(own, X, *more),
+                    partial(other, frame, *more),
+                )
+        reports = {
+            "predict_interval": partial(ours.predict_interval, frame),
+            "sample_posterior": partial(ours.sample_posterior, frame),
+            "explain": partial(ours.explain, frame),
+            "summary": partial(ours.summary, "key"),
+            "term_summary": ours.term_summary,
+            "contrast": partial(ours.contrast, "x0", 1, 0),
+        }
+        jobs = ((method, job, partial(peer.predict, frame)) for method, job in reports.items())
+        yield from labelled(law.name, "pandas", jobs)
+
+
 def encoder(n_rows, rng):
     """Beside TargetEncoder."""
     keys, eta = keyed(n_rows, rng)
@@ -205,7 +241,7 @@ def density(n_rows, rng):
 
 
 def latency():
-    """One row on a model of a million keys, and the import."""
+    """One row on a model of a million keys and on a searched one, and the import."""
     rng = np.random.default_rng(0)
     keys, y = np.arange(2_000_000) % 1_000_000, rng.integers(2, size=2_000_000)
     for kind, X in key_inputs(keys).items():
@@ -217,6 +253,17 @@ def latency():
         print(
             f"one row, {kind}: {times[0]:.3f} ms at 1,000 keys, {times[1]:.3f} ms at 1,000,000;"
             f" TargetEncoder {peer:.1f} ms"
+        )
+    X, y = whole_tables.mixed("bernoulli", 10_000, rng)
+    ours, keys = estimator("bernoulli").fit(X, y), list(X.select_dtypes("category"))
+    peer = catboost.CatBoostClassifier(cat_features=keys, verbose=0, allow_writing_files=False)
+    alone = partial(peer.fit(X, y).predict_proba, X[:1], thread_count=1)
+    for kind, row in {"frame": X[:1], "dict": X[:1].to_dict("records")}.items():
+        compare(
+            f"one row of a searched model, {kind}",
+            partial(ours.predict_proba, row),
+            alone,
+            repeats=200,
         )
     ours, peer = (
         seconds(
@@ -242,7 +289,9 @@ def tabulate(group):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    groups = {g.__name__: g for g in (one_key, totals, numeric, mixed, encoder, bayes, density)}
+    groups = {
+        g.__name__: g for g in (one_key, totals, numeric, mixed, amounts, encoder, bayes, density)
+    }
     print(f"{'':42}", *(f"{size:9,}" for size in SIZES), f"{'our MB':>9} {'peer MB':>9}")
     for name in sys.argv[1:] or [*groups, "latency"]:
         latency() if name == "latency" else tabulate(groups[name])
