@@ -104,4 +104,4 @@ def _threshold(kind: str, candidate: Candidate, n_tried: int, n_found: int, doub
         return float(np.log(n_tried / (1 + n_found)))
     if kind == "curves":
         return _LIKELIER + max(float(np.log(n_tried / _FEW_CURVES)), 0)
-    return max(eased, MARGIN / 2)
+    return MARGIN / 2 + max(eased, 0)
