@@ -1,6 +1,9 @@
 """Default fits of whole tables, search included, beside boosted trees and EBM.
 
-python examples/benchmarks/whole_tables.py [development] [held_out] [million] [overhead] [--ebm]
+python examples/benchmarks/whole_tables.py [development] [further] [held_out] [million] [overhead]
+    [--ebm]
+
+The development and further tables were in view when the search's methods were chosen.
 """
 
 import csv
@@ -138,7 +141,7 @@ def overhead():
 
 
 if __name__ == "__main__":
-    parts = {group: partial(real, group) for group in ("development", "held_out")}
+    parts = {group: partial(real, group) for group in ("development", "further", "held_out")}
     parts |= {"million": million, "overhead": overhead}
     for part in [name for name in sys.argv[1:] if name != "--ebm"] or parts:
         parts[part]()

@@ -10,7 +10,7 @@ from scipy.special import chdtri
 
 from .._input.integers import representatives
 from .._typing import Array
-from ..terms import Interaction, Key, Term
+from ..terms import Interaction, Key, RandomSlope
 from ..terms.interaction import LEVELS
 from ..terms.key import OWN_VALUES
 from ..terms.training import Training
@@ -56,16 +56,16 @@ def twists(views: Sequence[View], residuals: Residuals, n_waves: int, chance: fl
     return ratios(variances)
 
 
-def hidden(training: Training, slope: Term, views: Sequence[View]) -> Iterator[Candidate]:
+def hidden(training: Training, slope: RandomSlope, views: Sequence[View]) -> Iterator[Candidate]:
     """Pair a random slope's column with those that describe its levels.
 
     The levels' own slopes take up such a pair's effect, and hide it from every histogram.
     """
-    column, by = training.positions(slope.columns)
-    levels = training.dataset.codes[by]
+    column, *by = training.positions(slope.columns)
+    levels = training.memo["level", slope.key.name]
     peers = representatives(levels, levels.max() + 1)[levels]
     for a, b in permutations(views, 2):
-        is_offered = a.at == column and b.at not in (column, by) and a.is_small and b.is_small
+        is_offered = a.at == column != b.at and [b.at] != by and a.is_small and b.is_small
         if is_offered and np.array_equal(b.codes, b.codes[peers]):
             judge = partial(_judge_whole, a, b)
             yield Candidate(_term(training, a, b, _grid(a, b, 2)), np.inf, np.inf, judge)

@@ -94,7 +94,7 @@ class SlopesBasis(Basis):
         shrunk[fixed] = False
         if n0 is None and shrunk.any():
             keys = [term for term in others if isinstance(term, KeyBasis) and not term.values]
-            batches = _batches(block, self.variances, shrunk, keys, training)
+            batches = _batches(block, self.variances, shrunk, self._two_valued(), keys, training)
             contested = batches[-1].size < size
             if training.ml:  # one normal prior for all
                 batches = [Batch(np.flatnonzero(shrunk), size, batches[0].unit)]
@@ -105,6 +105,11 @@ class SlopesBasis(Basis):
         strengths = np.array([own.get(name, n0) for name in names])
         strengths[fixed] = 0
         return Effects(block, Normal if is_learned else Mirrored, strengths, labels=names)
+
+    def _two_valued(self) -> Array:
+        """Only a column that lies at the ends of its range has all the variance its mean allows."""
+        mean = (self.scaling.centre - self.scaling.low) * self.scaling.inverse_range
+        return np.isclose(self.variances, mean * (1 - mean), rtol=1e-6, atol=0)
 
     def unknown(self, features: Features, fitted: Fitted) -> Array | None:
         """A gap where training had none may hide any of the column's effects."""
@@ -178,11 +183,17 @@ def _filled(X: Matrix, fill: Array, gaps: Array, indicated: Array) -> Matrix:
 
 
 def _batches(
-    block: Columns, variances: Array, shrunk: Array, keys: list[KeyBasis], training: Training
+    block: Columns,
+    variances: Array,
+    shrunk: Array,
+    two_valued: Array,
+    keys: list[KeyBasis],
+    training: Training,
 ) -> list[Batch]:
     """Columns that describe a key's levels borrow strength from each other, and not from the rest.
 
     They have as many observations as the key has levels, so the rest would shrink them to nothing.
+    A sole column of two values also keeps to itself, so that it is shrunk as it would be as text.
     """
     size = training.dataset.totals.size
     squares = variances * size.sum()
@@ -193,10 +204,11 @@ def _batches(
         worth = key.width * size.sum() / training.dataset.totals.rows.sum()
         described = _describes_levels(block, squares, key, training)
         sizes[described] = np.minimum(sizes[described], worth)
-    batches = []
+    batches, lone = [], two_valued & (np.count_nonzero(two_valued & shrunk) == 1)
     for own in np.unique(sizes[shrunk])[::-1]:
-        members = np.flatnonzero(shrunk & (sizes == own))
-        batches.append(Batch(members, own, units[members].mean(), heavy_tailed=True))
+        for kind in ~lone, lone:
+            if len(members := np.flatnonzero(shrunk & kind & (sizes == own))):
+                batches.append(Batch(members, own, units[members].mean(), heavy_tailed=True))
     return batches
 
 

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import xlogy
-from simulation import LINKS, MEANS, PRIOR_MEANS, draw_outcomes, estimator, predict
+from simulation import CANONICAL, LINKS, MEANS, PRIOR_MEANS, draw_outcomes, estimator, predict
 
-FAMILIES = ["bernoulli", "multinomial", "poisson", "gaussian"]
 CASES = [
-    *(("random", family) for family in FAMILIES),
+    *(("random", family) for family in CANONICAL),
     ("overdispersed", "poisson"),
     ("unequal noise", "gaussian"),
-    *((kind, f) for kind in ("weighted", "by time", "new groups") for f in FAMILIES),
+    *((kind, f) for kind in ("weighted", "by time", "new groups") for f in CANONICAL),
 ]
 
 
