@@ -384,7 +384,9 @@ KEPT = [file.with_suffix("") for file in sorted(SAVED.glob("version_*/*.json"))]
 
 
 def test_every_case_is_kept_in_the_present_format():
-    assert {stem.name for stem in KEPT if stem.parent.name == f"version_{VERSION}"} == cases.KEPT
+    assert {stem.name for stem in KEPT if stem.parent.name == f"version_{VERSION}"} == set(
+        cases.CASES
+    )
 
 
 @pytest.mark.parametrize("stem", KEPT, ids=lambda stem: f"{stem.parent.name}-{stem.name}")

@@ -148,6 +148,18 @@ CASES = {
         _columns("ad", "region", "price"),
         "clicked",
     ),
+    "gaussian_uncorrelated_slope": (
+        lambda: ConjugateGaussian(
+            terms=[RandomSlope("price", by="region", correlated=False)], search=False
+        ),
+        _columns("region", "price"),
+        "spend",
+    ),
+    "poisson_level_size": (
+        lambda: ConjugatePoisson(categorical_features="all", terms=[LevelSize("ad")]),
+        _columns("ad"),
+        "claims",
+    ),
     "gamma_one_key": (ConjugateGamma, _columns("ad"), "spend"),
     "tweedie_several_terms": (
         lambda: ConjugateTweedie(exposure="years"),
@@ -174,7 +186,6 @@ CASES = {
     "encoder_joint_key": (_encoder, _columns("region", "ad", "price"), "colour"),
     "encoder_mid_stream": (lambda: ConjugateEncoder(prior_mean=0.4), _columns("ad"), "clicked"),
 }
-KEPT = set(CASES)
 
 
 def data(name, n_rows=240, seed=0):
@@ -202,7 +213,7 @@ def answers(model, X):
 def main():
     folder = Path(__file__).with_name(f"version_{VERSION}")
     folder.mkdir(exist_ok=True)
-    for name in KEPT:
+    for name in CASES:
         if not (folder / f"{name}.zip").exists():
             model = fit(name)
             save(model, folder / f"{name}.zip")
