@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._input.features import Features
 from .._input.integers import representatives
 from .._input.table import Table
 from .._input.targets import read_weights
@@ -55,7 +56,11 @@ class Sample:
         n = self.size.sum()
         effects = np.broadcast_to(shifts[:, None], (len(shifts), *self.fitted.shape))
         expected = np.array([self.size @ family.divergence(self.fitted, u) for u in effects])
-        return expected / n, (expected - shifts @ self.residual.sum(0)) / n
+        if family.is_canonical:
+            return expected / n, (expected - shifts @ self.residual.sum(0)) / n
+        before, eta = family.natural(self.fitted), family.link(self.fitted)
+        moves = (family.natural(family.inverse_link(eta + shift)) - before for shift in shifts)
+        return expected / n, (expected - [np.vdot(move, self.residual) for move in moves]) / n
 
 
 def find_level(subject: Subject, key: Any) -> int:
@@ -65,10 +70,13 @@ def find_level(subject: Subject, key: Any) -> int:
     if len(parts) != len(columns):
         raise ValueError(f"key needs a value for each column of {subject.term!r}; got {key!r}.")
     table = Table(np.fromiter(parts, dtype=object)[None])
-    codes = [
-        solution.vocabularies[at].find(table.column(part), "key") for part, at in enumerate(columns)
-    ]
-    level = int(subject.key.levels.find(codes)[0])
+    values = {}
+    for part, at in enumerate(columns):
+        if at in subject.key.values:
+            values[at] = table.floats(part, times=True)
+        else:
+            values[at] = solution.vocabularies[at].find(table.column(part), "key")
+    level = int(subject.key.block(Features(1, values, spelled=values)).codes[0])
     if level < 0:
         raise ValueError(f"key {key!r} is not a level of {subject.term!r} seen in training.")
     return level
@@ -76,9 +84,10 @@ def find_level(subject: Subject, key: Any) -> int:
 
 def level_key(subject: Subject, level: int) -> tuple[Any, ...]:
     """Return a level's value in each of its term's columns."""
-    solution, columns = subject.model.solution, subject.key.columns
-    codes = subject.key.levels.components()
+    solution, key = subject.model.solution, subject.key
     return tuple(
-        solution.vocabularies[at].values[code[level]]
-        for at, code in zip(columns, codes, strict=True)
+        (solution.shown(at, own) if at in key.values else solution.vocabularies[at].values[own])[
+            level
+        ]
+        for at, own in key.level_values().items()
     )
