@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._input.labels import class_positions
 from .._input.layout import Layout
 from .._input.stream import Stream
-from .._input.targets import class_positions, wider_classes
+from .._input.targets import wider_classes
 from .._input.weights import Weighting
 from .._solver.prior import Prior
 from .._typing import Array

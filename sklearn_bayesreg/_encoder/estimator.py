@@ -29,7 +29,7 @@ from .encodings import Encodings, FittedTerm, Key, read_terms, with_parents, wit
 from .folds import check_cv, splits
 from .targets import choose_family, observe, refuse_stream
 
-#: Weaker than the four estimators', so that a key that settles y is hardly shrunk at all.
+#: Weaker than the regression estimators', so that a key that settles y is hardly shrunk at all.
 _REPULSION = 0.1
 
 

@@ -192,7 +192,7 @@ def _kind(found: type) -> str:
         ("durations", dt.timedelta | np.timedelta64),
         ("numbers", Real | Decimal),
     ]:
-        if issubclass(found, types):  # type: ignore[arg-type]
+        if issubclass(found, types):
             return label
     return f"{found.__name__} objects"
 

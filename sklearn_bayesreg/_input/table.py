@@ -114,7 +114,7 @@ class Table:
 
     def key_positions(self, times: bool = False) -> list[int]:
         """Return the columns whose dtype makes them keys. With `times`, date objects do not."""
-        columns = {at: self.column(at) for at in self._not_plain_numbers()}
+        columns = {at: self.column(at) for at in self.not_plain_numbers()}
         return [at for at, c in columns.items() if holds_keys(c) and not (times and holds_times(c))]
 
     def order(self, position: int) -> Array | None:
@@ -141,7 +141,8 @@ class Table:
             self._find_fault(block, positions, allow_missing)
         return block
 
-    def _not_plain_numbers(self) -> Sequence[int]:
+    def not_plain_numbers(self) -> Sequence[int]:
+        """Return the columns whose dtype is not one of NumPy's numbers."""
         if self.frame is None:
             return [] if self.array.dtype.kind in "biuf" else range(self.n_columns)
         return self._other_frame_columns
@@ -162,7 +163,7 @@ class Table:
             raise ValueError("Complex data not supported, as in X.")
         if self.frame is not None and len(positions) < 4:
             return None  # selecting from a frame costs more than reading a few columns
-        others = set(self._not_plain_numbers())
+        others = set(self.not_plain_numbers())
         if others and not others.isdisjoint(positions):
             return None
         every = len(positions) == self.n_columns

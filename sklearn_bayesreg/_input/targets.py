@@ -16,8 +16,6 @@ from .._typing import Array
 from .columns import Column, as_amounts, as_column, as_floats, check_finite, plain_array
 from .counts import read_count_table
 from .labels import Labels, complete_classes
-from .labels import UnknownLabels as UnknownLabels
-from .labels import class_positions as class_positions
 from .table import Table, as_frame
 from .totals import Totals, check_cells, constant, is_constant, sum_by, times
 from .weights import Weighting

@@ -29,7 +29,7 @@ class TextVocabulary(Vocabulary):
         return Vocabulary, (self.values,)
 
     @cached_property
-    def values(self) -> Array:  # type: ignore[override]
+    def values(self) -> Array:
         vocabulary, codes = Vocabulary.learn(as_column(self.strings.to_native()), "A key")
         return vocabulary.values.take(codes)
 

@@ -97,7 +97,7 @@ class ConjugateGamma(_Shaped):
             weights=weights,
             verbose=verbose,
         )
-        self.shape = shape
+        self.shape: Any = shape
 
     @property
     def shape_(self) -> float:
@@ -106,7 +106,7 @@ class ConjugateGamma(_Shaped):
         return family.shape / self._model.solution.units.precision
 
     def _given_family(self, regularizer: Any) -> Gamma:
-        return Gamma(self.shape)  # type: ignore[arg-type]
+        return Gamma(self.shape)
 
     def _observe(
         self, y: Any, weight: Array, table: Table, layout: Layout, classes: Array | None

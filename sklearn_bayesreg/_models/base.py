@@ -1,4 +1,4 @@
-"""What the four estimators share: fitting, scoring and the fitted attributes."""
+"""What the regression estimators share: fitting, scoring and the fitted attributes."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -16,6 +16,7 @@ from .._input.table import Table
 from .._input.targets import Observations, read_weights
 from .._input.totals import MAX_CELLS, check_cells, constant
 from .._solver.blocks import Design, Grouped
+from .._solver.level_posterior import LevelPosterior
 from .._solver.normal_posterior import NormalPosterior
 from .._solver.posterior import Posterior, RowForecast
 from .._typing import Array, TermName
@@ -28,7 +29,7 @@ from .reading import ReadingMixin
 
 
 class ConjugateModel(ReadingMixin):
-    """Base class of the four estimators."""
+    """Base class of the regression estimators."""
 
     def __init__(
         self,
@@ -195,10 +196,12 @@ class ConjugateModel(ReadingMixin):
         model, posterior = self._fitted(), self._posterior
         plain = Plan().terms(model.layout)
         terms = [term for term in self.terms_ if term.form or term not in plain]
+        is_free = isinstance(posterior, LevelPosterior) and posterior.level_priors is not None
+        is_free |= isinstance(posterior, NormalPosterior) and posterior.free_intercept
         return ConjugateRegularizer(
             self.n0_,
             self.prior_mean_,
-            free_intercept=isinstance(posterior, NormalPosterior) and posterior.free_intercept,
+            free_intercept=is_free,
             coefficient_n0=model.solution.coefficient_n0,
             terms=terms,
         )

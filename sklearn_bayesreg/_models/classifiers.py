@@ -8,9 +8,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from .._input.columns import object_array
+from .._input.labels import UnknownLabels
 from .._input.layout import Layout
 from .._input.table import Table
-from .._input.targets import Observations, UnknownLabels, read_classes
+from .._input.targets import Observations, read_classes
 from .._solver.posterior import RowForecast
 from .._typing import Array
 from ..families import Bernoulli, Multinomial

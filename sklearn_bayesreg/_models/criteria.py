@@ -11,7 +11,7 @@ from .._solver.normal_posterior import NormalPosterior
 from .._typing import Array
 from ..terms.key import KeyBasis
 from .reporting import ReportingMixin
-from .summary import check_coverage
+from .summary import check_coverage, learned_priors
 
 
 class CriteriaMixin(ReportingMixin):
@@ -65,8 +65,7 @@ class CriteriaMixin(ReportingMixin):
         """Akaike's criterion, counting unshrunk coefficients and the priors' learned values."""
         model = self._fitted()
         fitted, prior = model.solution, model.prior
-        asked = [*prior.n0, *[model.plan.found_n0] * (len(fitted.n0) - len(prior.n0))]
-        count = count_parameters(fitted, [n0 is None for n0 in asked]) + model.n_learned_shapes
+        count = count_parameters(fitted, learned_priors(model)) + model.n_learned_shapes
         if prior.mean is None or prior.free_intercept:
             count += model.family.free_parameters(len(fitted.posterior.prior_mean))
         count += model.family.quadratic and prior.dispersion is None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from .._solver.closed_form import fit_levels
 from .._solver.effects import Batch, Effects, Start
 from .._solver.level_posterior import LevelPosterior
 from .._solver.penalties import Conjugate, Normal
-from .._solver.prior import Pooled, Prior, weak_n0
+from .._solver.prior import Pooled, Prior
 from .._solver.several_terms import Problem
 from .._typing import Array
 from ..families._regression import RegressionFamily
 from ..terms import Fixed, LevelSize, RandomSlope, Term
-from ..terms.base import Basis, Fitted
+from ..terms.base import Basis
 from ..terms.key import KeyBasis
 from ..terms.level_size import LevelSizeBasis
 from ..terms.random_slope import RandomSlopeBasis, SharedCovariance
@@ -40,9 +40,9 @@ class Draft:
         self.n0: dict[Term, float | None] = {}
         #: Where each term's next fit starts, and under None the intercept's.
         self.starts: dict[Term | None, Start] = {}
-        self._effects: dict[Term, Effects] = {}
+        self.effects: dict[Term, Effects] = {}
         #: By the key whose slopes are correlated with it.
-        self._shared: dict[Term, SharedCovariance] = {}
+        self.shared: dict[Term, SharedCovariance] = {}
         self._prior_mean: Array | None = None
         self._solver: Problem | LevelPosterior | None = None
 
@@ -54,7 +54,7 @@ class Draft:
             self.n0[term] = (
                 0.0 if isinstance(term, LevelSize | Fixed) else self.n0.get(term, strength)
             )
-            self._effects.pop(term, None)
+            self.effects.pop(term, None)
             if isinstance(basis, KeyBasis):
                 self._find_parents(basis)
             elif isinstance(basis, RandomSlopeBasis):
@@ -93,11 +93,8 @@ class Draft:
             weights: dict[Basis, Array] = {key: solver.prior_weights(0) for key in keys}
             return solver.means[levels] - totals.origin, solver.prior_mean, weights, {}
         solver.approach(n_rounds)
-        newton, weights, importances = (
-            solver.newton,
-            {},
-            dict.fromkeys(self.training.layout.numeric, 0.0),
-        )
+        newton, weights = solver.newton, {}
+        importances = dict.fromkeys(self.training.layout.numeric, 0.0)
         for basis, at in zip(active, solver.slices, strict=False):
             credibility = solver.learner.credibility[at]
             weights[basis] = 1 - credibility.clip(0, 1)
@@ -105,64 +102,19 @@ class Draft:
                 variances = np.square(newton.coefficients[at]).sum(1) * basis.variances
                 found = zip(basis.columns, variances, strict=False)
             else:
-                variance = self._variance(basis, newton.coefficients[at]).sum()
+                shares, effects = self.centred_effects(basis, newton.coefficients[at])
+                variance = (shares @ np.square(effects, out=effects)).sum()
                 found = zip(basis.columns, np.full(len(basis.columns), variance), strict=True)
             for column, variance in found:
                 importances[column] = importances.get(column, 0.0) + variance
         return newton.point.mean, newton.prior_mean, weights, importances
 
-    def finish(self) -> Fitted:
-        solver, active, bases = self.solver, self.active, dict(self.bases)
-        own: dict[Any, Any] = {}
-        covariances: dict[int, Array] = {}
-        order = list(bases)
-        if isinstance(solver, LevelPosterior):
-            active = [basis for basis in active if isinstance(basis, KeyBasis)]
-            posterior: Any = solver
-            learned = {active[0].term if active else order[0]: solver.n0}
-        else:
-            fit = solver.finish()
-            posterior = fit.posterior
-            learned = {basis.term: n0 for basis, n0 in zip(active, fit.n0, strict=False)}
-            for block, (basis, n0) in enumerate(zip(active, fit.coefficient_n0, strict=False)):
-                term, coefficients = basis.term, posterior.effects(block)
-                if isinstance(basis, SlopesBasis):
-                    shrunk = coefficients * (n0 > 0)[:, None] if n0.any() else coefficients
-                    covariances[order.index(term)] = self._covariances(basis, shrunk)
-                if isinstance(basis, SlopesBasis) and self._effects[term].penalty is Normal:
-                    own |= dict(zip(basis.names(self.training.labels), n0.tolist(), strict=True))
-                    own |= {None: fit.n0[-1]} if 0 < fit.n0[-1] < np.inf else {}
-                    bases[term] = replace(basis, learned=self.n0[term] is None)
-                elif isinstance(basis, SmoothBasis):
-                    own[term] = tuple(n0.tolist())
-                    covariances[order.index(term)] = found = self._covariances(basis, coefficients)
-                    bases[term] = replace(basis, variance=np.abs((found * coefficients).sum(0)))
-            for key, shared in self._shared.items():
-                n0, slopes = shared.fitted()
-                bases |= {slope.term: slope for slope in slopes}
-                learned |= dict(zip([key, *(own.term for own in slopes)], n0.tolist(), strict=True))
-        # A term with nothing to learn from reports a weak n0.
-        weak = weak_n0(self.family, posterior.prior_mean)
-        strengths = [
-            learned.get(term, weak) if given is None else given for term, given in self.n0.items()
-        ]
-        positions = [order.index(basis.term) for basis in active]
-        numbers = {at for basis in bases.values() for at in basis.numbers_read}
-        spelled = {
-            at: self.training.orders.get(at)
-            for at in sorted(numbers & self.training.dataset.codes.keys())
-        }
-        vocabularies = self.training.dataset.vocabularies
-        return Fitted(
-            vocabularies,
-            list(bases.values()),
-            strengths,
-            positions,
-            posterior,
-            own or None,
-            spelled=spelled,
-            effect_covariances=covariances,
-        )
+    def centred_effects(self, basis: Basis, coefficients: Array) -> tuple[Array, Array]:
+        """Return each row's share of the data, and its effect less their average."""
+        size = self.training.dataset.totals.size
+        shares, effects = size / size.sum(), self.effects[basis.term].block.apply(coefficients)
+        effects -= shares @ effects
+        return shares, effects
 
     def _remember(self) -> None:
         """Keep where the solver stands, for the next one."""
@@ -172,22 +124,6 @@ class Draft:
             self.starts |= dict(zip(names, solver.starts(), strict=True))
             self._prior_mean = solver.newton.prior_mean
 
-    def _centred_effects(self, basis: Basis, coefficients: Array) -> tuple[Array, Array]:
-        """Return each row's share of the data, and its effect less their average."""
-        size = self.training.dataset.totals.size
-        shares, effects = size / size.sum(), self._effects[basis.term].block.apply(coefficients)
-        effects -= shares @ effects
-        return shares, effects
-
-    def _variance(self, basis: Basis, coefficients: Array) -> Array:
-        shares, effects = self._centred_effects(basis, coefficients)
-        return shares @ np.square(effects, out=effects)
-
-    def _covariances(self, basis: Basis, coefficients: Array) -> Array:
-        """Return each of a term's columns' covariance with its effect."""
-        shares, effects = self._centred_effects(basis, coefficients)
-        return self._effects[basis.term].block.transpose(effects * shares[:, None])
-
     def _correlate(self, slope: RandomSlopeBasis) -> None:
         """A covariance is learned whole, or given whole by a fitted model's terms and n0."""
         term = cast(RandomSlope, slope.term)
@@ -195,11 +131,9 @@ class Draft:
         is_given = term.form and all(0 < (own or 0) < np.inf for own in n0)
         if term.correlated and (n0 == [None, None] or is_given):
             self.bases[term] = slope = replace(slope, is_centred=True)
-            slopes = (
-                [*self._shared[term.key].slopes, slope] if term.key in self._shared else [slope]
-            )
+            slopes = [*self.shared[term.key].slopes, slope] if term.key in self.shared else [slope]
             strengths = [n0[0], *(self.n0[own.term] for own in slopes)]
-            self._shared[term.key] = SharedCovariance(slopes, strengths, self.prior.ml)
+            self.shared[term.key] = SharedCovariance(slopes, strengths, self.prior.ml)
         elif term.correlated:
             self.bases[term] = replace(slope, term=RandomSlope.of(term.columns))
 
@@ -219,17 +153,14 @@ class Draft:
         key, others = next(iter(self.active), None), self.active[1:]
         totals, prior, covariate = self.training.dataset.totals, self.prior, None
         if key is None:
-            levels, n0 = (
-                totals.group(np.zeros(len(totals), np.intp), 1),
-                next(iter(self.n0.values())),
-            )
+            levels = totals.group(np.zeros(len(totals), np.intp), 1)
+            n0 = next(iter(self.n0.values()))
         elif isinstance(key, KeyBasis) and key.is_conjugate:
             levels, n0 = key.totals, self.n0[key.term]
-            if len(others) == 1 and others[0].term == LevelSize(*key.term.columns):
-                covariate, prior = (
-                    cast(LevelSizeBasis, others[0]).covariate,
-                    replace(prior, mean=None),
-                )
+            is_free = prior.mean is None or prior.free_intercept
+            if is_free and [own.term for own in others] == [LevelSize(*key.term.columns)]:
+                covariate = cast(LevelSizeBasis, others[0]).covariate
+                prior = replace(prior, mean=None)
             elif others:
                 return None
         else:
@@ -240,15 +171,13 @@ class Draft:
     def _problem(self) -> Problem:
         active, totals = self.active, self.training.dataset.totals
         for basis in active:
-            if basis.term not in self._effects:
-                self._effects[basis.term] = basis.effects(
-                    self.training, self.n0[basis.term], active
-                )
+            if basis.term not in self.effects:
+                self.effects[basis.term] = basis.effects(self.training, self.n0[basis.term], active)
         pooled = Pooled(self.family, totals, self.prior, self.is_one_group)
-        effects = {basis.term: self._effects[basis.term] for basis in active} | {
+        effects = {basis.term: self.effects[basis.term] for basis in active} | {
             None: self._intercept(pooled)
         }
-        for key, shared in self._shared.items():
+        for key, shared in self.shared.items():
             effects[key] = Effects(effects[key].block, Normal, None)
             for term in key, *(slope.term for slope in shared.slopes):
                 effects[term] = replace(effects[term], correlated=shared.prior)

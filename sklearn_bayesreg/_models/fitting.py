@@ -21,6 +21,7 @@ from ..terms import Key
 from ..terms.base import Fitted
 from ..terms.training import Training
 from .draft import Draft
+from .finish import finish
 from .growth import add_supported_terms
 from .plan import Plan
 from .shaping import ShapedDraft
@@ -46,7 +47,7 @@ def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose:
             add_supported_terms(draft, plan.found_n0 and plan.found_n0 / units.size)
         is_learned = not prior.ml and any(draft.n0[basis.term] is None for basis in draft.active)
         draft.settle(CLOSE if is_learned else EXACT)
-        fitted = with_population(draft.finish(), training)
+        fitted = with_population(finish(draft), training)
         fitted = replace(fitted, log_base=likelihood.log_base(draft.family))
     asked = [*state.prior.n0, *[plan.found_n0] * (len(fitted.n0) - len(prior.n0))]
     n0 = [
@@ -75,8 +76,10 @@ def _orders(plan: Plan, dataset: Dataset, state: KeyedState) -> dict[int, Array 
 
 
 def _times(strengths: Mapping[Any, Any] | None, factor: float) -> dict[Any, Any] | None:
-    if strengths is None or factor == 1:
-        return strengths and dict(strengths)  # type: ignore[return-value]
+    if strengths is None:
+        return None
+    if factor == 1:
+        return dict(strengths)
     return {name: np.multiply(n0, factor).tolist() for name, n0 in strengths.items()}
 
 

@@ -64,9 +64,8 @@ class ReadingMixin(StatefulEstimator[Model]):
         if is_lazy(X):
             lazy = LazyTable(X, y, sample_weight)
             layout, plan = Plan.resolve(self, lazy, regularizer)
-            strengths(
-                self.n0, plan.names(layout), partial(term_name, labels=lazy.labels)
-            )  # before a long query
+            # A wrong n0 is refused before a long query.
+            strengths(self.n0, plan.names(layout), partial(term_name, labels=lazy.labels))
             groups = lazy.group(layout, family)
             X, table = groups.X, read_table(groups.X)
             observed, statistics, weighting = groups.read(

@@ -1,4 +1,4 @@
-"""Intervals, summaries, comparisons and draws, for all four estimators."""
+"""Intervals, summaries, comparisons and draws, for all the regression estimators."""
 
 from typing import Any
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from .._base.stateful import check_match
 from .._input.keys import Vocabulary, check_same_kind
+from .._input.labels import class_positions
 from .._input.table import Table
-from .._input.targets import class_positions, wider_classes
+from .._input.targets import wider_classes
 from .._input.totals import check_cells
 from .._input.weights import Weighting
 from .._typing import Array

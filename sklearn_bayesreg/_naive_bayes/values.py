@@ -169,7 +169,7 @@ def _within(stored: Array, highest: float) -> bool:
         return True
     if not stored.dtype.isnative:
         return False
-    top = (np.finfo if kind == "f" else np.iinfo)(stored.dtype).max  # type: ignore[operator]
+    top = (np.finfo if kind == "f" else np.iinfo)(stored.dtype).max
     limit = np.array(top if float(top) < highest else highest, dtype=stored.dtype)
     unsigned = f"u{stored.itemsize}"
     return bool(stored.view(unsigned).max() <= limit.view(unsigned))

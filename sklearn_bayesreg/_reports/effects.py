@@ -108,9 +108,8 @@ def effect(fitted: Fitted, panel: Panel, labels: Array) -> Effect:
     shared = -(weights @ rows) / (weights.sum() or 1.0)
     for part in parts * (not weights.any()):
         if isinstance(part.basis, SlopesBasis):  # as in `summary`, only a gap gets a gap's effect
-            shared[part.slots[1:]] = (part.basis.scaling.centre * part.basis.scaling.inverse_range)[
-                1:
-            ]
+            scaling = part.basis.scaling
+            shared[part.slots[1:]] = scaling.centre[1:] * scaling.inverse_range[1:]
     estimate = rows @ posterior.coefficients + shared @ posterior.coefficients
     variance = np.column_stack([c.sparse_variances(rows, shared) for c in posterior.covariances])
     variance *= posterior.family.own_share(posterior.prior_mean)

@@ -19,10 +19,7 @@ from ..terms.smooth import SmoothBasis
 def one_key_evidence(posterior: LevelPosterior, levels: Totals, learns_noise: bool) -> float:
     """Return the exact log marginal likelihood, less the rows' base measure."""
     family, n0, size = posterior.family, posterior.n0, levels.size[:, None]
-    prior_mean = (
-        posterior.prior_mean if posterior.level_priors is None else posterior.level_priors[:-1]
-    )
-    prior_mean = np.broadcast_to(prior_mean - levels.origin, levels.total.shape)
+    prior_mean = np.broadcast_to(posterior.seen_priors - levels.origin, levels.total.shape)
     if family.quadratic:
         rows, weight = levels.rows.sum(), shrinkage(size, n0)
         squares = (

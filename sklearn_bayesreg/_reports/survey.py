@@ -172,9 +172,7 @@ class Survey:
             if not part.within(columns):
                 groups, values = self._stratify(part, columns)
                 kept = None
-                if isinstance(
-                    part.basis, SmoothBasis
-                ):  # it holds some of its other column's effect
+                if isinstance(part.basis, SmoothBasis):  # it holds some of the others' effect
                     effect -= (kept := groups.means(effect))[groups.codes]
                 joint[part.position] = groups, values, kept
             removed += self.whole.means(effect)[0]

@@ -8,11 +8,52 @@ takes the place of their average, so that small and unseen levels come out too l
 import numpy as np
 from scipy.optimize import brentq
 
+from .._input.totals import times
 from .._typing import Array
 from ..families._regression import bounded_exp
+from .blocks import Grouped
+from .krylov import conjugate_gradient
+from .newton import Newton
+from .penalties import Conjugate
 
 
-def centred(effects: Array, data: Array, fitted: Array, prior: Array) -> tuple[Array, float]:
+class BalancedNewton(Newton):
+    """The solver for such a link."""
+
+    def centred(self) -> tuple[Array, float]:
+        """Return the coefficients with keys centred on their levels' means, and η's own shift."""
+        coefficients, shift = self.coefficients.copy(), 0.0
+        for key, at in enumerate(self.design.slices):
+            if self.shapes[key] is Conjugate and isinstance(self.design.blocks[key], Grouped):
+                coefficients[at], own, _ = self.centred_key(key)
+                shift += own
+        return coefficients, shift
+
+    def centred_key(self, key: int) -> tuple[Array, float, Array]:
+        """Return a key's centred effects, η's own shift, and the prior's precision for each."""
+        at, penalty = self.design.slices[key], self.penalties[key]
+        effects, own = self.coefficients[at], self.n0[at, None]
+        data = self.design.blocks[key].transpose(self.point.weights)
+        prior = own * self.family.information(self._unseen_mean * bounded_exp(effects))
+        return *_centred(effects, data, own * penalty.curvature(), prior), prior
+
+    def balanced(self, coefficients: Array) -> Array:
+        """Return the nearest coefficients whose predictions add up to the observed total."""
+        mean = self.family.inverse_link(self.design.apply(coefficients) + self.offset)
+        expected = times(self.totals.size, mean)
+        pull = self.design.transpose(expected / expected.sum())
+        step = self._precondition(pull)
+        if not self.factors[0].is_exact:
+            accuracy = 1e-12 * float(np.vdot(step, pull))
+            step = conjugate_gradient(self._apply_hessian, self._precondition, pull, accuracy)[0]
+        length = _balancing_step(expected, self.design.apply(step), self.totals.total.sum())
+        return coefficients + length * step
+
+    def _followed_mean(self) -> Array:
+        return self._unseen_mean * np.exp(self.centred()[1])
+
+
+def _centred(effects: Array, data: Array, fitted: Array, prior: Array) -> tuple[Array, float]:
     """Return a key's effects about the mean of its levels, and the shift in η that makes up for it.
 
     Given the other terms a level is Theorem 2, with the precision of its `data` and the one
@@ -28,7 +69,7 @@ def centred(effects: Array, data: Array, fitted: Array, prior: Array) -> tuple[A
     return np.log(own / mean + prior / (data + prior)), float(np.log(mean))
 
 
-def balancing_step(expected: Array, change: Array, observed: float) -> float:
+def _balancing_step(expected: Array, change: Array, observed: float) -> float:
     """Return the multiple of a `change` in log means that makes their total the observed one."""
 
     def excess(length: float) -> float:

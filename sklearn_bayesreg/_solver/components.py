@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._typing import Array
+from .balance import BalancedNewton
 from .closed_form import Evidence
 from .criterion import Hyperprior, evidence_slope, excess_noise, key_hyperprior
 from .effects import Effects, starting_n0
@@ -121,7 +122,7 @@ class KeyStrength(Component):
             # Their uncertainty then enters as it does for a normal.
             mean, data, prior = newton.levels(self.term)
             effects, own = newton.coefficients[self.members], prior
-            if not newton.family.is_canonical and newton.learns_mean:
+            if isinstance(newton, BalancedNewton) and newton.learns_mean:
                 effects, _, own = newton.centred_key(self.term)
                 mean = newton.prior_mean * np.exp(effects)
             strength = n0 * (1 + data / own)

@@ -12,15 +12,16 @@ import numpy as np
 
 from .._typing import Array
 from ..families._regression import row_sums
+from .balance import BalancedNewton
 from .blocks import Columns, Design
 from .covariance import Covariance
 from .criterion import excess_noise
-from .dispersion import chi_square
 from .factorization import Factorization, held
 from .hessian import Hessian, Partition
 from .learning import Learner
 from .mixing import Mixing, mixed
 from .normal_posterior import NormalPosterior
+from .pearson import chi_square
 from .prior import weak_n0
 from .skew import free_share
 from .threads import blas_threads
@@ -98,7 +99,7 @@ def conclude(
 def _coefficients(learner: Learner) -> Array:
     """Return the mode, with what a link that is not canonical loses restored."""
     newton = learner.newton
-    if newton.family.is_canonical or learner.n0[-1] != 0:
+    if not isinstance(newton, BalancedNewton) or learner.n0[-1] != 0:
         return newton.coefficients
     newton.factorize()
     coefficients, shift = newton.centred()

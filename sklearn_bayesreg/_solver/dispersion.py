@@ -1,15 +1,13 @@
-"""The dispersion of counts.
+"""The dispersion of counts and amounts, from their scatter within levels.
 
 Pearson's χ² divides by fitted means, and a small level's mean follows its own wild counts. Taken
 plainly, χ² then understates the dispersion, and noise passes for differences between levels.
 """
 
-from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
 from scipy.optimize import brentq
-from sklearn.utils import gen_batches
 
 from .._input.totals import Totals
 from .._typing import Array
@@ -18,11 +16,6 @@ from ..families._shaped import ShapedFamily
 from .criterion import replication
 from .point import Point
 
-#: Rows that expect less than this share of an outcome's pooled rate count less toward the
-#: dispersion. One event where almost none is expected has a χ² without bound.
-_RARE = 0.05
-#: The most that allowing for small levels may multiply the dispersion by.
-_MAX_CORRECTION = 10.0
 #: The dispersion of amounts rests on at least this many levels, and not on one with a huge row.
 _LEVELS_HEARD = 30
 #: Levels of few events show little of it. What they show is raised to at most this power.
@@ -124,57 +117,3 @@ def _credible_means(
     signal = excess * size / max(whole - size @ size / whole, 1e-9 * whole)
     credibility = np.divide(signal, signal + within, out=np.zeros(len(size)), where=signal > 0)
     return pooled + credibility[:, None] * gaps
-
-
-def chi_square(
-    point: Point, pooled_mean: Array, left_out: tuple[Array, Array] | None = None
-) -> float:
-    """Return Pearson's χ² of the rows, which for the Gaussian is their sum of squares.
-
-    Each row's share has the same expectation, so weighting them adds no bias. Other means
-    than the point's, with their variances in η, may come from `left_out`.
-    """
-    family, totals, summed, counted = point.family, point.totals, 0.0, 0.0
-    events = family.outcomes if family.is_canonical else family.information
-    rare = _RARE * events(family.interior(pooled_mean))
-    for rows in gen_batches(len(totals), 2**16):  # spares several arrays as long as the data
-        size = totals.size[rows, None]
-        mean = (point.mean if left_out is None else left_out[0])[rows]
-        squares = np.square(size * mean - totals.total[rows]) / size
-        if left_out is not None:
-            squares /= 1 + size * family.variance(mean) * left_out[1][rows]
-        if totals.scatter is not None and left_out is None:
-            squares += totals.scatter[rows]
-        elif totals.scatter is not None:  # that within a group is still relative to its own mean
-            fitted = family.variance(family.interior(point.mean[rows]))
-            squares += totals.scatter[rows] * family.variance(mean) / fitted
-        if family.quadratic:
-            summed += squares.sum()
-            continue
-        mean = family.interior(mean)
-        weights = (events(mean) / rare).min(1, initial=1.0)
-        summed += weights @ family.pearson(squares, mean)
-        counted += np.einsum("i,i", weights, totals.rows[rows])
-    return float(summed if family.quadratic else summed * totals.rows.sum() / counted)
-
-
-def allow_for_small_levels(
-    family: RegressionFamily, plain: float, keys: Sequence[tuple[Array, Array, Array, Array]]
-) -> float:
-    """Return the dispersion φ at which χ² over its degrees of freedom is expected to be `plain`.
-
-    Each key gives its levels' rows, own means, information and prior precision. To first order a
-    level shows `φ / (1 + (φ − 1) × blur)`. Blur is its effect's variance, times the squared slope
-    in η of the log variance, times one plus the prior's weight in the level. The key that hides
-    most decides.
-    """
-    blurs = []
-    for rows, mean, information, prior in keys:
-        precision = information + prior
-        skew = np.square(family.gradient(mean, family.variance_slope(mean)))
-        blurs.append((rows / rows.sum(), (skew / precision * (1 + prior / precision)).mean(1)))
-    dispersion, last = plain, 1.0
-    while dispersion > last * (1 + 1e-4):
-        shown = min((shares @ (1 / (1 + (dispersion - 1) * b)) for shares, b in blurs), default=1)
-        dispersion, last = plain * min(1 / float(shown), _MAX_CORRECTION), dispersion
-    return dispersion

@@ -58,9 +58,8 @@ def conjugate_interval(
     if len(rows) >= _MANY:
         bounds = _interpolated(family, means, strength, coverage)
     if (rest := np.isnan(bounds[:, 0])).any():
-        bounds[rest] = central_interval(*conjugate(family, means[rest], strength[rest]), coverage)[
-            :, 0
-        ]
+        law, arguments = conjugate(family, means[rest], strength[rest])
+        bounds[rest] = central_interval(law, arguments, coverage)[:, 0]
     return bounds.take(inverse, axis=0).reshape(*mean.shape, 2)
 
 

@@ -142,12 +142,8 @@ class Hessian:
 
     def __init__(self, partition: Partition, weights: Array) -> None:
         self.partition, self.weights = partition, weights
-        design, eliminated, iterated, core = (
-            partition.design,
-            partition.eliminated,
-            partition.iterated,
-            partition.core,
-        )
+        eliminated, iterated, core = partition.eliminated, partition.iterated, partition.core
+        design = partition.design
         self.core = _dense(self._symmetric(core))
         self.eliminated_core = self._join(eliminated, core)
         #: Of every block. Those outside the partition have zeros.

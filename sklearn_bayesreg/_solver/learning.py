@@ -2,30 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 
 from .._typing import Array
 from .blocks import Columns, Grouped
-from .clumps import left_out
 from .components import Component, KeyStrength, Measures, NormalStrength
 from .correlated import CovarianceStrength, Rotation
-from .criterion import excess_noise, replication
-from .dispersion import allow_for_small_levels, chi_square, dispersion_within_key
 from .effects import Effects
 from .factorization import Factorization
 from .fixed_point import Anderson
 from .mixing import Mixing
 from .newton import Newton
+from .pearson import fitted_dispersion, trust_in_dispersion
 from .prior import Pooled, Prior
 from .rivals import rival_ratio
 from .search import rise
 from .skew import determinant_slope, is_skewed, mean_shift
 
 MAX_ROUNDS = 100
-#: n0 is learned as if this share of the variance of y were noise, or rounding would decide it.
-_LEAST_NOISE = 1e-6
 #: An n0 of 0 is computed as this share of a coefficient's data, and an infinite one as its inverse.
 _TINY = 1e-11
 
@@ -124,44 +119,11 @@ class Learner:
 
     def update_dispersion(self, profile: bool) -> None:
         """`profile` asks for the Gaussian's likeliest value, and not its residuals' mean square."""
-        newton, family, pooled = self.newton, self.family, self.pooled
-        if not (trust := self._trust_in_dispersion()):
-            return
-        finest = sorted(self.keys, key=lambda term: np.square(self.keys[term].rows).sum())[:1]
-        dfs = {term: self.credibility[newton.design.slices[term]].sum() for term in self.keys}
-        squares, used = newton.squares, self.credibility.sum()
-        if finest and not (family.is_canonical or self.prior.free_scale):
-            codes = cast(Grouped, newton.design.blocks[finest[0]]).codes
-            within = dispersion_within_key(newton.point, codes, used - dfs[finest[0]])
-            self.dispersion = 1 + trust * (within - 1)
-            return
-        shrunk = [term for term in self.keys if self.n0[newton.design.slices[term].start] > 0]
-        others = {term: self.keys[term] for term in shrunk if [term] != finest}
-        if others and family.is_canonical and not family.quadratic:
-            squares = chi_square(
-                newton.point, pooled.mean, left_out(newton, others, self.credibility)
+        newton, keys, prior = self.newton, self.keys, self.prior
+        if trust := trust_in_dispersion(newton, keys, prior):
+            self.dispersion = fitted_dispersion(
+                newton, keys, prior, self.pooled, self.n0, self.credibility, trust, profile
             )
-            used -= sum(dfs[term] for term in others)
-        elif squares is None:
-            squares = chi_square(newton.point, pooled.mean)
-            newton.squares = squares if family.quadratic else None
-        if profile and family.quadratic:
-            squares += 2 * float(newton.n0 @ newton.penalty_values())
-            used = 0.0 if self.prior.ml else self.credibility[self.n0 == 0].sum()
-        for term, levels in self.keys.items():
-            own = self.credibility[newton.design.slices[term]]
-            used += excess_noise(levels, own) @ (
-                1 + (1 - own) * (not (profile and family.quadratic))
-            )
-        degrees = family.free_parameters(newton.totals.channels) * (pooled.rows - used)
-        self.dispersion = pooled.dispersion(squares, degrees)
-        if not family.quadratic:
-            keys = [(levels.rows, *newton.levels(term)) for term, levels in self.keys.items()]
-            self.dispersion = 1 + trust * (
-                allow_for_small_levels(family, self.dispersion, keys) - 1
-            )
-        elif profile and not self.prior.ml:
-            self.dispersion = max(self.dispersion, _LEAST_NOISE * pooled.variance)
 
     @cached_property
     def _first_dispersion(self) -> float:
@@ -173,17 +135,6 @@ class Learner:
         return float(
             np.clip(left - sum(key.explained for key in keys), least / len(keys) ** 0.5, least)
         )
-
-    def _trust_in_dispersion(self) -> float:
-        """Overdispersed counts look like differences between levels, unless those repeat."""
-        totals = self.newton.totals
-        if self.prior.dispersion is not None or self.family.quadratic:
-            return float(self.prior.dispersion is None)
-        if (self.prior.ml and not self.prior.free_scale) or totals.single_trials:
-            return 0.0
-        if self.family.has_trials and not (totals.size > totals.rows * (1 + 1e-9)).any():
-            return 0.0
-        return min((replication(levels) for levels in self.keys.values()), default=1.0)
 
     def _set_state(self, state: Array) -> None:
         self._state, self.n0 = state, self._given.copy()

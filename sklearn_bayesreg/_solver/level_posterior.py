@@ -34,6 +34,11 @@ class LevelPosterior(Posterior):
     #: False where the model has no key and its one level is the intercept.
     keyed: bool = True
 
+    @property
+    def seen_priors(self) -> Array:
+        """The prior mean of the levels seen in training: one for all, or a row for each."""
+        return self.prior_mean if self.level_priors is None else self.level_priors[:-1]
+
     def mean(self, rows: Design) -> Array:
         return self.means.take(self._levels(rows), axis=0)
 

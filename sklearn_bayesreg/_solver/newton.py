@@ -6,10 +6,9 @@ from typing import cast
 
 import numpy as np
 
-from .._input.totals import Totals, is_constant, times
+from .._input.totals import Totals, is_constant
 from .._typing import Array
-from ..families._regression import RegressionFamily, bounded_exp
-from .balance import balancing_step, centred
+from ..families._regression import RegressionFamily
 from .blocks import Design, Grouped
 from .factorization import Factorization
 from .hessian import Hessian, Partition
@@ -89,35 +88,6 @@ class Newton:
         assert isinstance(penalty, Conjugate)
         data = np.column_stack([hessian.diagonal[at] for hessian in self.hessians])
         return self.family.interior(penalty.mean), data, self.n0[at, None] * penalty.curvature()
-
-    def centred(self) -> tuple[Array, float]:
-        """Return the coefficients with keys centred on their levels' means, and η's own shift."""
-        coefficients, shift = self.coefficients.copy(), 0.0
-        for key, at in enumerate(self.design.slices):
-            if self.shapes[key] is Conjugate and isinstance(self.design.blocks[key], Grouped):
-                coefficients[at], own, _ = self.centred_key(key)
-                shift += own
-        return coefficients, shift
-
-    def centred_key(self, key: int) -> tuple[Array, float, Array]:
-        """Return a key's centred effects, η's own shift, and the prior's precision for each."""
-        at, penalty = self.design.slices[key], self.penalties[key]
-        effects, own = self.coefficients[at], self.n0[at, None]
-        data = self.design.blocks[key].transpose(self.point.weights)
-        prior = own * self.family.information(self._unseen_mean * bounded_exp(effects))
-        return *centred(effects, data, own * penalty.curvature(), prior), prior
-
-    def balanced(self, coefficients: Array) -> Array:
-        """Return the nearest coefficients whose predictions add up to the observed total."""
-        mean = self.family.inverse_link(self.design.apply(coefficients) + self.offset)
-        expected = times(self.totals.size, mean)
-        pull = self.design.transpose(expected / expected.sum())
-        step = self._precondition(pull)
-        if not self.factors[0].is_exact:
-            accuracy = 1e-12 * float(np.vdot(step, pull))
-            step = conjugate_gradient(self._apply_hessian, self._precondition, pull, accuracy)[0]
-        length = balancing_step(expected, self.design.apply(step), self.totals.total.sum())
-        return coefficients + length * step
 
     def renew_hessians(self, staleness: float) -> None:
         """The weights are kept if no η has moved by more than `staleness`."""
@@ -247,9 +217,7 @@ class Newton:
         """The prior mean is the rows' average prediction when their keys are unseen."""
         if Conjugate not in self.shapes:
             return
-        mean = self._unseen_mean
-        if not self.family.is_canonical:
-            mean = mean * np.exp(self.centred()[1])
+        mean = self._followed_mean()
         # A key's effects recentre when its prior's skew changes, and the intercept answers. With
         # that gain this is Newton's step; the plain one overshoots where n0 is under one trial.
         family, information = self.family, self.family.information(self.prior_mean).sum()
@@ -259,6 +227,9 @@ class Newton:
         eta = eta + (family.link(family.interior(mean)) - eta) / gain
         self.prior_mean = family.interior(family.inverse_link(eta))
         self._set_penalties()
+
+    def _followed_mean(self) -> Array:
+        return self._unseen_mean
 
     @cached_property
     def _unseen_mean(self) -> Array:

@@ -9,6 +9,9 @@ from .._input.totals import Totals
 from .._typing import Array
 from ..families._regression import EPSILON, RegressionFamily
 
+#: The least share of the variance of y that can be told from rounding.
+_RESOLUTION = 1e-12
+
 
 @dataclass(frozen=True)
 class Prior:
@@ -83,10 +86,6 @@ class Pooled:
         if degrees <= 1e-6 * self.rows:
             return self.variance
         return max(squares / degrees, self.least_dispersion)
-
-
-#: The least share of the variance of y that can be told from rounding.
-_RESOLUTION = 1e-12
 
 
 def weak_n0(family: RegressionFamily, mean: Array) -> float:

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._input.totals import Totals, check_cells
 from .._typing import Array
 from ..families._regression import RegressionFamily
+from .balance import BalancedNewton
 from .blocks import Columns, Design
 from .conclusion import Fit, conclude
 from .effects import Effects, Start, join
@@ -46,7 +47,7 @@ class Problem:
             for own, at in zip(effects, self.slices, strict=True):
                 if own.start is not None and (earlier := own.start.coefficients) is not None:
                     start[0][at][: len(earlier)] = earlier
-        self.newton = Newton(
+        self.newton = (Newton if family.is_canonical else BalancedNewton)(
             family,
             Design([own.block for own in joined]),
             [own.penalty for own in joined],

@@ -38,9 +38,9 @@ _POWERS = 1.02, 1.98
 #: Where θ is this many times the mean the counts are Poisson; at the least θ nearly all are zero.
 _POISSON, _LEAST_THETA = 1e4, 1e-6
 #: The least squared coefficient of variation that can be told from rounding.
-_RESOLUTION = 1e-10
+_LEAST_VARIATION = 1e-10
 #: This share of the deviance about the pooled mean is taken for noise, even if a fit leaves none.
-_LEAST_NOISE = 1e-5
+_LEAST_DEVIANCE = 1e-5
 #: Rows whose logs lie within this of each other are taken together.
 _BIN = 0.01
 
@@ -284,8 +284,8 @@ class ShapeLikelihood:
             return np.exp(log_scale) * (counts @ at - df @ taken) - deviance
 
         # No row's expected half deviance reaches 1, so the root lies above the first point.
-        noise = max(deviance, _LEAST_NOISE * self._half_deviance(family, self._pooled_means))
-        least = max(noise / counts.sum(), _RESOLUTION * np.exp(typical))
+        noise = max(deviance, _LEAST_DEVIANCE * self._half_deviance(family, self._pooled_means))
+        least = max(noise / counts.sum(), _LEAST_VARIATION * np.exp(typical))
         low = np.log(least)
         if not totals.total.any() or counts.sum() - df.sum() <= 1:  # nothing to go on
             return family.with_scale(np.exp(typical))

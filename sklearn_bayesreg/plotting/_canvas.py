@@ -7,6 +7,8 @@ import numpy as np
 #: Stops matplotlib from reading `$`, `_` or `\` in keys and column names as markup.
 AS_TYPED = {"parse_math": False, "usetex": False}
 _MAX_CHARACTERS = 40
+#: More intervals than this are thinner than a pixel, and merge into their widest member.
+_MAX_INTERVALS = 300
 
 
 def get_axes(ax: Any, height: float | None = None) -> Any:
@@ -83,6 +85,11 @@ def crowd_style(n_points: int) -> dict[str, Any]:
         "alpha": max(0.9 * crowding**-0.25, 0.1),
         "rasterized": crowding > 25,  # keeps PDF and SVG files small
     }
+
+
+def drawn_intervals(count: int) -> Any:
+    """Return the evenly spaced ranks whose intervals are drawn."""
+    return np.linspace(0, count - 1, min(count, _MAX_INTERVALS)).round().astype(int)
 
 
 def set_size_scale(ax: Any, sizes: Any) -> None:

@@ -1,10 +1,6 @@
 """Docstring entries that the displays share."""
 
-import re
-import textwrap
-from typing import TypeVar
-
-T = TypeVar("T")
+from .._base.docs import T, fill_docs
 
 _ENTRIES = {
     "estimator": """\
@@ -28,11 +24,4 @@ figure_ : matplotlib Figure
 
 
 def with_shared_entries(documented: T) -> T:
-    """Replace each docstring line like `{ax}` with that entry, at the line's indentation."""
-    documented.__doc__ = re.sub(
-        r"^( *)\{(\w+)\}$",
-        lambda line: textwrap.indent(_ENTRIES[line[2]], line[1]),
-        documented.__doc__ or "",
-        flags=re.MULTILINE,
-    )
-    return documented
+    return fill_docs(documented, _ENTRIES)

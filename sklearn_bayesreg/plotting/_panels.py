@@ -6,12 +6,18 @@ import numpy as np
 
 from .._reports.effects import MAX_NAMED, Axis, Effect
 from .._typing import Array
-from ._canvas import AS_TYPED, add_legend, as_text, column_text, format_dates, set_labels
+from ._canvas import (
+    AS_TYPED,
+    add_legend,
+    as_text,
+    column_text,
+    drawn_intervals,
+    format_dates,
+    set_labels,
+)
 
 #: The most levels that get a colour and a band each.
 _MAX_COLOURED = 6
-#: More intervals than this are thinner than a pixel.
-_MAX_INTERVALS = 300
 _ZERO = {"color": "0.6", "linewidth": 0.8, "zorder": 0}
 
 
@@ -112,7 +118,7 @@ def _is_within(ax: Any, tick: float, low: Any, high: Any) -> bool:
 
 def _ranks(ax: Any, estimate: Array, margin: Array) -> None:
     order, ranks = np.argsort(estimate), np.arange(1, len(estimate) + 1)
-    spaced = np.unique(np.linspace(0, len(order) - 1, _MAX_INTERVALS).round().astype(int))
+    spaced = drawn_intervals(len(order))
     ends = [(estimate + sign * margin)[order[spaced]] for sign in (-1, 1)]
     ax.vlines(ranks[spaced], *ends, color="C0", alpha=0.25, linewidth=0.8)
     ax.plot(ranks, estimate[order], ".", color="C0", markersize=2, rasterized=len(ranks) > 5000)

@@ -9,13 +9,11 @@ from .._base.parameters import check_count
 from .._typing import Array, TermName
 from ..terms import RandomSlope
 from ..terms.smooth import SmoothBasis
-from ._canvas import AS_TYPED, as_text, column_text, get_axes, set_labels
+from ._canvas import AS_TYPED, as_text, column_text, drawn_intervals, get_axes, set_labels
 from ._docs import with_shared_entries
 from ._subject import Subject
 
 _MAX_NAMED = 50
-#: More intervals than this are thinner than a pixel, and merge into their widest member.
-_MAX_INTERVALS = 300
 
 
 @with_shared_entries
@@ -141,7 +139,7 @@ class RankingDisplay:
         shown = self._shown(top, bottom)
         named, rows = len(shown) <= _MAX_NAMED, np.arange(1, len(shown) + 1)
         ax = get_axes(ax, height=max(1 + 0.2 * len(shown), 2.5) if named else None)
-        spaced = np.linspace(0, len(shown) - 1, min(len(shown), _MAX_INTERVALS)).round().astype(int)
+        spaced = drawn_intervals(len(shown))
         self.intervals_ = ax.hlines(
             rows[spaced],
             self.lower[shown[spaced]],

@@ -19,7 +19,7 @@ from ._canvas import as_text, column_text
 
 
 @dataclass(frozen=True)
-class Levels:
+class ChannelLevels:
     """One channel of a key's levels, in the order of `summary`."""
 
     #: Their positions in the key, and their names.
@@ -106,7 +106,7 @@ class Subject:
         return self.model.solution.posterior.family
 
     @cached_property
-    def levels(self) -> "Levels":
+    def levels(self) -> ChannelLevels:
         model, fitted, family, key = self.model, self.model.solution, self.family, self.key
         order, columns = key.named_levels(fitted, self.estimator._labels())
         found, raw = level_estimates(model, key), key.totals.means() + key.totals.origin
@@ -114,7 +114,7 @@ class Subject:
         expected = (
             np.broadcast_to(found.overall, raw.shape) if found.expected is None else found.expected
         )
-        return Levels(
+        return ChannelLevels(
             order,
             columns["key"],
             key.totals.size[order] * fitted.units.size,

@@ -18,7 +18,7 @@ DATE, DURATION = "M", "m"
 def time_columns(table: Table, positions: Iterable[int]) -> dict[int, str]:
     """Return which of these numeric columns hold dates or durations."""
     kinds = {}
-    for at in sorted(set(table._not_plain_numbers()).intersection(positions)):
+    for at in sorted(set(table.not_plain_numbers()).intersection(positions)):
         array = plain_array(column := table.column(at))
         if array is not None and array.dtype.kind in (DATE, DURATION):
             kinds[at] = array.dtype.kind

@@ -17,6 +17,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
+from .._base.parameters import is_word
 from .._input import arrow
 from .._models.base import ConjugateModel
 from ._conjugate_models import Conjugate
@@ -314,14 +315,11 @@ class TuneRegSearchCV(MetaEstimatorMixin, BaseEstimator):
         def integer(value: Any) -> bool:
             return isinstance(value, Integral) and not isinstance(value, bool)
 
-        def equals(value: Any, word: str) -> bool:
-            return isinstance(value, str) and value == word
-
         n_iter: Any = self.n_iter
         rules = {
             "estimator": (hasattr(self.estimator, "fit"), "an estimator"),
             "n_iter": (
-                equals(n_iter, "auto") or (integer(n_iter) and n_iter > 0),
+                is_word(n_iter, "auto") or (integer(n_iter) and n_iter > 0),
                 'a positive integer or "auto"',
             ),
             "scoring": (
@@ -331,7 +329,7 @@ class TuneRegSearchCV(MetaEstimatorMixin, BaseEstimator):
             "refit": (isinstance(self.refit, bool | np.bool_), "True or False"),
             "n_jobs": (self.n_jobs is None or integer(self.n_jobs), "an integer or None"),
             "error_score": (
-                equals(self.error_score, "raise") or isinstance(self.error_score, Real),
+                is_word(self.error_score, "raise") or isinstance(self.error_score, Real),
                 'a number or "raise"',
             ),
         }
