@@ -37,8 +37,8 @@ ranking.ax_.set(xlabel="stars, with 90% interval", ylabel="")
 plt.show()
 
 # %%
-# Most films have few ratings and are shrunk hard. Users have more, and their estimates move mainly
-# for the other reason: they allow for which films each user chose to rate.
+# The orange points allow for who rated what, but are not shrunk. Most films have few ratings and
+# are shrunk hard. Users have more, and move little.
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
 ShrinkageDisplay.from_estimator(model, "film", ax=left)
