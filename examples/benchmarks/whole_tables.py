@@ -99,7 +99,8 @@ def real(group):
         null = task.loss(predictions(null.fit(task.X_train, task.y_train), task.X_test))
         results = contest(task, spec["ids"].split())
         loss, fit, _ = results.pop("ours")
-        gains.append((null - loss) / (null - min(own[0] for own in results.values())))
+        best = null - min(own[0] for own in results.values())
+        gains.append((null - loss) / max(best, 1e-3 * null))  # no peer may beat the null model
         ratios.append({name: own[1] / fit for name, own in results.items()})
         faster = ", ".join(f"{name} {ratio:.1f}" for name, ratio in ratios[-1].items())
         print(f"{spec['name']:16} gain {gains[-1]:6.3f} {fit:5.2f} s; times faster: {faster}")
