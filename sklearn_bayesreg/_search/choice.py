@@ -21,7 +21,7 @@ MARGIN = 2.0
 _LIKELIER, _FEW_CURVES = 0.25, 16
 #: A term must also gain this share of what the model has gained over its intercept, and as much
 #: again for each hundred coefficients that it costs.
-_WORTH = 3e-4
+_WORTH = 1e-3
 
 
 @dataclass(frozen=True)
