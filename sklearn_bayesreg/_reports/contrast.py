@@ -47,9 +47,7 @@ def level_contrast(
     if learned:
         weak = weak_n0(family, posterior.prior_mean) * (not family.quadratic)
         n0 = max(kept_strength(key.width) * posterior.n0, min(posterior.n0, weak))
-        priors = (
-            posterior.prior_mean if posterior.level_priors is None else posterior.level_priors[:-1]
-        )
+        priors = posterior.seen_priors
         means = posterior_mean(
             family, priors, n0, totals.means() + totals.origin, totals.size[:, None]
         )

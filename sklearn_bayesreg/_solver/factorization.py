@@ -18,6 +18,7 @@ from .hessian import Hessian
 from .mixing import Mixing, mixed
 from .pivots import Pivots
 from .schur import IteratedSchur, row_dots
+from .threads import factoring_threads
 
 
 class Factorization:
@@ -34,8 +35,8 @@ class Factorization:
         #: How far the eliminated levels fall when a core coefficient rises.
         self._response = self.pivots.solve(hessian.eliminated_core)
         explained = hessian.eliminated_core.T @ self._response
-        schur = hessian.core + np.diag(self.precision[self.core])
-        schur -= explained.toarray() if sparse.issparse(explained) else explained
+        schur = hessian.core - (explained.toarray() if sparse.issparse(explained) else explained)
+        schur[np.diag_indices_from(schur)] += self.precision[self.core]
         #: The same for the iterated coefficients.
         self._moves: Array = (
             np.zeros((len(self.iterated), len(self.core))) if last is None else last._moves
@@ -183,7 +184,8 @@ class Factorization:
     @cached_property
     def _root(self) -> Array:
         """Upper triangular F, with `F Fᵀ` the inverse of the core's Schur complement."""
-        return lapack.dtrtri(self._cholesky)[0] if len(self.core) else self._cholesky
+        with factoring_threads(len(self.core)):
+            return lapack.dtrtri(self._cholesky)[0] if len(self.core) else self._cholesky
 
     @cached_property
     def _eliminated_loadings(self) -> Array:
@@ -205,7 +207,8 @@ def _cholesky(matrix: Array) -> Array:
         return matrix
     lift = 1e-12 * np.abs(matrix.diagonal()) + 1e-300
     while True:
-        root, failed = lapack.dpotrf(matrix)
+        with factoring_threads(len(matrix)):
+            root, failed = lapack.dpotrf(matrix.T)  # in LAPACK's order, as it is symmetric
         if not failed:
             return root
         if not np.isfinite(matrix).all():
