@@ -14,7 +14,7 @@ from .._solver.effects import Batch
 from .._typing import Array, Matrix
 from .base import Fitted, Report, Term
 from .slopes import SlopesBasis
-from .smooth import SmoothBasis, hats, link_report, local_matrix
+from .smooth import SmoothBasis, expansion, hats, link_report
 from .training import Training
 
 #: How many halvings of the range count as broad shapes.
@@ -85,7 +85,7 @@ class CurveBasis(SmoothBasis):
         position, n_knots = features.place(self.columns[0], self.knots) + 1, len(self.knots) + 2
         if (beyond := self._beyond(features)) is not None:
             position += beyond
-        return Expansion(local_matrix(*hats(position, n_knots), n_knots), self._extended)
+        return expansion(*hats(position, n_knots), self._extended)
 
     def batches(self, size: float) -> list[Batch]:
         parts = np.arange(self.n_coarse), np.arange(self.n_coarse, self.width)

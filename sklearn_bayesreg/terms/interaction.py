@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from .._solver.effects import Batch
 from .._typing import Array
 from .base import Basis, Fitted, Report, Term
 from .key import KeyBasis, frame_ready
-from .smooth import SmoothBasis, hats, link_report, local_matrix
+from .smooth import SmoothBasis, expansion, hats, link_report
 from .training import MAX_KNOTS, Training
 
 #: A part sees a key by its levels, a number through an integer of knots or a float to cut it at.
@@ -85,7 +86,7 @@ class SurfaceBasis(SmoothBasis):
         (a, u), (b, v) = sides[::-1] if part[1] is LEVELS else sides  # b is a number's
         cells = np.empty((features.n_rows, a.shape[1] * b.shape[1]), dtype=np.intp)
         weights = np.empty(cells.shape)
-        for slot, (i, j) in enumerate(np.ndindex(a.shape[1], b.shape[1])):
+        for slot, (i, j) in enumerate(product(range(a.shape[1]), range(b.shape[1]))):
             np.add(a[:, i] * (MAX_KNOTS + 1), b[:, j], out=cells[:, slot])
             np.multiply(u[:, i], v[:, j], out=weights[:, slot])
         return cells, weights
@@ -99,8 +100,7 @@ class SurfaceBasis(SmoothBasis):
             weights.append(weight)
             indexes.append(np.maximum(index, 0) + start)
             start += len(known.distinct)
-        local = local_matrix(np.hstack(indexes), np.hstack(weights), self.width)
-        return Expansion(local, self._identity)
+        return expansion(np.hstack(indexes), np.hstack(weights), self._identity)
 
     def batches(self, size: float) -> list[Batch]:
         members = np.split(np.arange(self.width), np.cumsum([*map(len, self.cells)])[:-1])

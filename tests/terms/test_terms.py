@@ -93,3 +93,14 @@ def test_a_two_valued_column_reads_alike_however_it_is_spelled(family):
     error = np.ptp(bounds_of(models[0], tables[0]), axis=-1) / 3.3
     for model, X in zip(models[1:], tables[1:], strict=True):
         assert np.mean(np.abs(predict(model, X) - predict(models[0], tables[0])) / error) < 0.15
+
+
+def test_a_few_rows_get_the_answers_that_they_get_among_many():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.normal(size=300), "b": rng.normal(size=300)})
+    X["k"] = rng.choice(list("pqr"), 300)
+    terms = [Curve("a"), Interaction("a", "b"), Interaction("b", "k")]
+    model = estimator("gaussian", terms=terms).fit(X, X.a**2 + X.a * X.b + rng.normal(size=300))
+    X.loc[0, "a"], X.loc[1, "k"], X.loc[2, "a"] = np.nan, "new", 50.0
+    assert_allclose(model.predict(X[:5]), model.predict(X)[:5])
+    assert_allclose(model.predict_interval(X[:5]), model.predict_interval(X)[:5])
