@@ -30,6 +30,12 @@ class Pivots:
         stacked = matrix.reshape(*self.inverse.shape[1:], *matrix.shape[1:])
         return np.einsum("abl,bl...->al...", self.inverse, stacked).reshape(matrix.shape)
 
+    def explained(self, links: Matrix) -> Array:
+        """Return the diagonal of `linksᵀ inverse links`, for sparse links."""
+        if len(self.inverse) == 1:  # spares two copies of them
+            return self.inverse[0, 0] @ links.power(2)
+        return (links * self.solve(links)).sum(0)
+
     def variances(self) -> Array:
         """Return the inverse's diagonal."""
         return self.inverse.diagonal().T.ravel()

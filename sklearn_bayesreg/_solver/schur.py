@@ -135,7 +135,7 @@ class IteratedSchur:
     def _diagonal(self) -> Array:
         links, information = self.hessian.eliminated_iterated, self.hessian.diagonal[self.iterated]
         if sparse.issparse(links):
-            information = np.maximum(information - (links * self.pivots.solve(links)).sum(0), 0)
+            information = np.maximum(information - self.pivots.explained(links), 0)
         return (information + self.precision[self.iterated])[:, None]
 
     @cached_property
