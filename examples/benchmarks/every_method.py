@@ -255,7 +255,9 @@ def latency():
             f" TargetEncoder {peer:.1f} ms"
         )
     X, y = whole_tables.mixed("bernoulli", 10_000, rng)
-    ours, keys = estimator("bernoulli").fit(X, y), list(X.select_dtypes("category"))
+    keys = list(X.select_dtypes("category"))
+    X = X.assign(**{key: "k" + X[key].astype(str) for key in keys})  # CatBoost's quicker form
+    ours = estimator("bernoulli").fit(X, y)
     peer = catboost.CatBoostClassifier(cat_features=keys, verbose=0, allow_writing_files=False)
     alone = partial(peer.fit(X, y).predict_proba, X[:1], thread_count=1)
     for kind, row in {"frame": X[:1], "dict": X[:1].to_dict("records")}.items():
