@@ -121,6 +121,10 @@ class _Spreads:
         ratios = np.array([1, min(ratios[0], 1), max(ratios[1], 1)])
         ratios[:2] *= np.isfinite(n0)
         sd = self._prior_sd(basis, finite / np.maximum(ratios, 1e-30)) * (ratios > 0)
+        if not self.posterior.family.quadratic and sd[1] > 0:
+            # Normal effects whose means vary as a conjugate prior's do have a smaller deviation.
+            is_conjugate = isinstance(basis, KeyBasis) and basis.term not in self.correlated
+            sd[1] = np.sqrt(np.log1p(sd[1] ** 2)) if is_conjugate else sd[1]
         if isinstance(basis, RandomSlopeBasis):
             return Spread(sd * basis.scale, df, sd[0] ** 2)
         return Spread(sd, df, self._at_means(basis, sd[0] ** 2))

@@ -24,6 +24,8 @@ Pair = tuple[View, View]
 _BROAD, _FINE = (2, 4, 9), 17
 #: Columns of up to this many values are also paired value by value.
 _FEW_VALUES = 60
+#: The most levels of a key that may be a study's arms.
+_ARMS = 8
 
 
 def twists(views: Sequence[View], residuals: Residuals, n_waves: int, chance: float) -> Array:
@@ -56,10 +58,13 @@ def twists(views: Sequence[View], residuals: Residuals, n_waves: int, chance: fl
     return ratios(variances)
 
 
-def hidden(training: Training, slope: RandomSlope, views: Sequence[View]) -> Iterator[Candidate]:
-    """Pair a random slope's column with those that describe its levels.
+def hidden(
+    training: Training, slope: RandomSlope, views: Sequence[View]
+) -> Iterator[tuple[Candidate, bool]]:
+    """Pair a random slope's column with those that describe its levels; say which are arms.
 
-    The levels' own slopes take up such a pair's effect, and hide it from every histogram.
+    The levels' own slopes take up such a pair's effect, and hide it from every histogram. A column
+    of a few arms needs no evidence: without the pair, a contrast would take its slopes as equal.
     """
     column, *by = training.positions(slope.columns)
     levels = training.memo["level", slope.key.name]
@@ -68,7 +73,9 @@ def hidden(training: Training, slope: RandomSlope, views: Sequence[View]) -> Ite
         is_offered = a.at == column != b.at and [b.at] != by and a.is_small and b.is_small
         if is_offered and np.array_equal(b.codes, b.codes[peers]):
             judge = partial(_judge_whole, a, b)
-            yield Candidate(_term(training, a, b, _grid(a, b, 2)), np.inf, np.inf, judge)
+            term = _term(training, a, b, _grid(a, b, 2))
+            are_arms = b.width <= _ARMS if b.knots is None else b.n_knots == 2
+            yield Candidate(term, np.inf, np.inf, judge), are_arms
 
 
 def _judge_whole(a: View, b: View, residuals: Residuals, unexplained: Projection) -> Verdict:

@@ -116,9 +116,11 @@ class Search:
             *pairs.surfaces(training, every, residuals),
             *pairs.joint_values(training, views, residuals),
         ]
-        for term in known:
-            if isinstance(term, RandomSlope):
-                offered += pairs.hidden(training, term, views)
+        slopes = [term for term in known if isinstance(term, RandomSlope)]
+        hidden = [own for term in slopes for own in pairs.hidden(training, term, views)]
+        if arms := {own.term for own, are_arms in hidden if are_arms and own.term not in known}:
+            return [Found(term) for term in sorted(arms, key=repr)]
+        offered += [own for own, _ in hidden]
         # Columns that matter alone are likelier to matter together: their odds fall with rank.
         odds = 1 / (2 + np.arange(len(ranked)))
         penalties = dict(

@@ -247,3 +247,14 @@ def test_unsuitable_terms_are_refused(terms, n0, message):
     X = X.assign(level_value=np.sin(X.g), text=np.resize(list("abc"), len(X)))
     with pytest.raises(ValueError, match=message):
         ConjugateGaussian(n0, terms=terms).fit(X, y)
+
+
+def test_a_treatment_that_changes_the_slopes_is_not_hidden_by_them():
+    subject, time = np.divmod(np.arange(320), 8)
+    X, hits = pd.DataFrame({"g": subject, "x": time, "arm": (subject % 2).astype(str)}), []
+    for rng in map(np.random.default_rng, range(30)):
+        slopes = rng.normal(1, 0.5, 40) + 0.3 * (np.arange(40) % 2)
+        y = rng.normal(0, 0.5, 40)[subject] + time * slopes[subject] + rng.normal(size=320)
+        found = ConjugateGaussian(terms=[RandomSlope("x", "g")]).fit(X, y).contrast("arm", "1", "0")
+        hits.append(found["lower"] <= 0.3 * time.mean() <= found["upper"])
+    assert np.mean(hits) >= 0.8
