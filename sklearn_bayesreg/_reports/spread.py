@@ -121,10 +121,10 @@ class _Spreads:
         ratios = np.array([1, min(ratios[0], 1), max(ratios[1], 1)])
         ratios[:2] *= np.isfinite(n0)
         sd = self._prior_sd(basis, finite / np.maximum(ratios, 1e-30)) * (ratios > 0)
-        if not self.posterior.family.quadratic and sd[1] > 0:
-            # Normal effects whose means vary as a conjugate prior's do have a smaller deviation.
-            is_conjugate = isinstance(basis, KeyBasis) and basis.term not in self.correlated
-            sd[1] = np.sqrt(np.log1p(sd[1] ** 2)) if is_conjugate else sd[1]
+        if self._is_skewed(basis):
+            # The bounds also hold normal effects that would pass for this conjugate prior.
+            sd[1] = np.sqrt(np.log1p(sd[1] ** 2))
+            sd[2] = max(sd[2], self._normal_sd(finite / ratios[2:], self.posterior.prior_mean)[0])
         if isinstance(basis, RandomSlopeBasis):
             return Spread(sd * basis.scale, df, sd[0] ** 2)
         return Spread(sd, df, self._at_means(basis, sd[0] ** 2))
@@ -143,19 +143,30 @@ class _Spreads:
                 variance += offset * self._prior_sd(slope, np.array([own]))[0] ** 2
         return variance
 
+    def _is_skewed(self, basis: Basis) -> bool:
+        is_conjugate = isinstance(basis, KeyBasis) and basis.is_conjugate
+        return is_conjugate and not (
+            self.posterior.family.quadratic or basis.term in self.correlated
+        )
+
+    def _strength(self, n0: Array) -> Array:
+        noise = getattr(self.posterior, "learned_with", None) or self.posterior.dispersion
+        return (n0 / noise)[:, None]
+
+    def _normal_sd(self, n0: Array, mean: Array) -> Array:
+        family = self.posterior.family
+        variances = family.own_share(mean) / family.information(mean) / self._strength(n0)
+        return np.sqrt(variances.mean(1))
+
     def _prior_sd(self, basis: Basis, n0: Array) -> Array:
         """A conjugate prior may have one long tail on the link scale, so quantiles measure it."""
-        family, mean = self.posterior.family, self.posterior.prior_mean
-        noise = getattr(self.posterior, "learned_with", None) or self.posterior.dispersion
-        strength = (n0 / noise)[:, None]
-        if (
-            not (isinstance(basis, KeyBasis) and basis.is_conjugate)
-            or basis.term in self.correlated
-        ):
-            at = np.full(len(mean), 1 / len(mean)) if family.vector else mean
-            return np.sqrt(np.mean(family.own_share(at) / family.information(at) / strength, 1))
-        if family.quadratic:
-            return strength[:, 0] ** -0.5
+        family, mean, strength = (
+            self.posterior.family,
+            self.posterior.prior_mean,
+            self._strength(n0),
+        )
+        if not self._is_skewed(basis):
+            return self._normal_sd(n0, np.full(len(mean), 1 / len(mean)) if family.vector else mean)
         law, arguments = conjugate(family, np.tile(mean, (len(n0), 1)), strength)
         ends = central_interval(law, arguments, 1 - 2 * stats.norm.sf(1))
         low, high = (family.channel_link(family.interior(ends[..., end])) for end in (0, 1))

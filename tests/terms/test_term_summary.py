@@ -61,6 +61,11 @@ def test_intervals_for_standard_deviations_cover(family):
     assert np.mean(found) >= 0.85
 
 
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_a_skewed_priors_bounds_hold_normal_effects(family):
+    assert np.mean([hits(family, "small levels", seed) for seed in range(100, 160)]) >= 0.85
+
+
 def test_one_key_has_the_intraclass_correlation():
     d = data("lme4", "Dyestuff")
     table = estimator("gaussian", n0="ml").fit(d[["Batch"]], d.Yield).term_summary()
