@@ -26,13 +26,18 @@ def determinant_slope(newton: Newton, credibility: Array, dispersion: float, pla
     design, point = newton.design, newton.point
     keys = [at for at, block in enumerate(design.blocks) if isinstance(block, Grouped)]
     others = credibility.sum() - credibility[design.positions(keys)].sum()
-    variance = np.tile(others / np.einsum("ik->k", point.weights), (design.n_rows, 1))
+    scale = free_share(newton) * dispersion
+    shared = scale * max(others, 0) / np.einsum("ik->k", point.weights)
+    variance = np.zeros(point.weights.shape)
     own = credibility[:, None] / (np.array([h.diagonal for h in newton.hessians]).T + 1e-300)
     for key in keys:
         variance += design.blocks[key].row_squares(own[design.slices[key]])
-    variance = np.maximum(variance, 0) * (free_share(newton) * dispersion)
+    variance = np.maximum(variance, 0) * scale
     if not plain:  # where η is very uncertain its weight flattens out, on MacKay's scale
         variance /= np.sqrt(1 + np.square(np.pi / 8 * variance))
+        # Columns bend sooner, or many that are noise would pass for signal.
+        shared /= (1 + (np.pi / 8 * shared) ** 1.25) ** 0.8
+    variance += shared
     return point.apply_information(variance * newton.family.variance_slope(point.mean))
 
 

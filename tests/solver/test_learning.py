@@ -250,3 +250,12 @@ def test_one_large_slope_is_not_shrunk_with_many_idle_ones():
 def test_a_prior_mean_that_a_very_weak_prior_cannot_pin_down_still_converges(family):
     sample = simulate(family, 400, [100, 50, 10], 2, n0=0.5)
     assert np.isfinite(estimator(family, n0=1e-4).fit(sample.X, sample.y).score(sample.X, sample.y))
+
+
+def test_many_noise_columns_do_not_make_classes_look_separated():
+    losses = []
+    for rng in map(np.random.default_rng, range(5)):
+        X, y = rng.normal(size=(1100, 500)), rng.integers(4, size=1100)
+        model = estimator("multinomial", search=False).fit(X[:100], y[:100])
+        losses.append(model.expected_loss(X[100:], y[100:]))
+    assert np.mean(losses) < np.log(4) + 0.05
