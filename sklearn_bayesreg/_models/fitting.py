@@ -49,7 +49,7 @@ def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose:
         draft.settle(CLOSE if is_learned else EXACT)
         fitted = with_population(finish(draft), training)
         fitted = replace(fitted, log_base=likelihood.log_base(draft.family))
-    asked = [*state.prior.n0, *[plan.found_n0] * (len(fitted.n0) - len(prior.n0))]
+    asked = plan.asked_n0(state.prior.n0, len(fitted.n0))
     n0 = [
         found * units.size if own is None or not found else own
         for own, found in zip(asked, fitted.n0, strict=True)

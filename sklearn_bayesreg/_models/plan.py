@@ -83,6 +83,10 @@ class Plan:
             every[term] = type(term).of(every.get(term, term).columns, term.form)
         return [term for term in every.values() if term != Slopes() or layout.numeric or not plain]
 
+    def asked_n0(self, planned: Sequence[float | None], n_terms: int) -> list[float | None]:
+        """Return the n0 asked of each fitted term: the `planned` ones', then those found."""
+        return [*planned, *[self.found_n0] * (n_terms - len(planned))]
+
     def names(self, layout: Layout) -> list[TermName]:
         return [term.name for term in self.terms(layout)]
 

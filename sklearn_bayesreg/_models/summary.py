@@ -74,8 +74,7 @@ def prior_centres(model: Model, key: KeyBasis) -> tuple[Array, Array]:
 
 def learned_priors(model: Model) -> list[bool]:
     """Return, for each term, whether the data chose its n0."""
-    found = [model.plan.found_n0] * (len(model.solution.terms) - len(model.prior.n0))
-    return [n0 is None for n0 in (*model.prior.n0, *found)]
+    return [n0 is None for n0 in model.plan.asked_n0(model.prior.n0, len(model.solution.terms))]
 
 
 def summarize(

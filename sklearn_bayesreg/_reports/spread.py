@@ -1,6 +1,7 @@
 """The table behind `term_summary`: how far each term moves η, and how well that is known."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -172,9 +173,13 @@ class _Spreads:
         low, high = (family.channel_link(family.interior(ends[..., end])) for end in (0, 1))
         return np.sqrt(np.mean(family.own_share(mean) * ((high - low) / 2) ** 2, 1))
 
+    @cached_property
+    def _normal(self) -> Fitted:
+        return as_normal(self.fitted)
+
     def _over_rows(self, basis: Basis) -> Spread:
         """The fitted effect's standard deviation, with the delta method's bounds."""
-        fitted = as_normal(self.fitted)
+        fitted = self._normal
         kept: Array | slice = slice(None)
         posterior = cast(NormalPosterior, fitted.posterior)
         if isinstance(basis, FixedSlope):

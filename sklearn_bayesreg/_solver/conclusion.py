@@ -85,7 +85,7 @@ def conclude(
         uncertainty=partial(
             _covariances, hessians, loose, newton.ranks, dispersion, learner.mixing
         ),
-        evidence=_evidence(learner, hessians, inflation),
+        evidence=_evidence(learner, hessians, inflation, tight, values),
         unseen_variance=unseen_variance,
         penalties=np.array([values[at].sum() for at in slices]),
         free_intercept=bool(n0[-1] == 0),
@@ -149,13 +149,15 @@ def _covariances(
         ]
 
 
-def _evidence(learner: Learner, hessians: Hessians, inflation: Array) -> Callable[[], float]:
+def _evidence(
+    learner: Learner, hessians: Hessians, inflation: Array, tight: Array, penalties: Array
+) -> Callable[[], float]:
     """Return what computes Laplace's log marginal likelihood, less the rows' base measure.
 
     Unpenalised coefficients are maximised over, and so is the Gaussian's noise unless it is given.
     """
     newton, family, rows = learner.newton, learner.family, learner.pooled.rows
-    loss = float(newton.n0 @ newton.penalty_values())
+    loss = float(newton.n0 @ penalties)
     if family.quadratic:
         squares = 2 * loss + (newton.squares or chi_square(newton.point, learner.pooled.mean))
         noise = learner.prior.dispersion or learner.pooled.dispersion(squares, rows)
@@ -163,7 +165,7 @@ def _evidence(learner: Learner, hessians: Hessians, inflation: Array) -> Callabl
     else:
         loss += newton.point.loss
     fixed, ranks, share = learner.n0 == 0, newton.ranks, free_share(newton)
-    precision = held(newton.precision() / inflation, fixed)
+    precision = held(tight / inflation, fixed)
     at_zero = np.vstack(
         [
             shape(family, newton.prior_mean, np.zeros(newton.coefficients[at].shape)).curvature()

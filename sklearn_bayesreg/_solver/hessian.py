@@ -15,6 +15,7 @@ from .._input.patterns import with_data
 from .._input.totals import sum_by, times
 from .._typing import Array, Matrix
 from .blocks import Block, Columns, Design, Expansion, Grouped, Intercept
+from .mixing import mixed
 
 #: Beside keys that are solved iteratively, the core takes keys of this many levels in all.
 _SMALL_KEYS = 24
@@ -175,11 +176,7 @@ class Hessian:
         result.levels = np.tensordot(turn, turn @ self.levels, 1)
         result.diagonal = self.diagonal.copy()
         result.diagonal[self.partition.positions[0]] = result.levels.diagonal().T.ravel()
-        result.eliminated_core = (
-            sparse.kron(turn, sparse.eye_array(self.levels.shape[-1]), "csr") @ links
-            if sparse.issparse(links)
-            else (turn @ links.reshape(len(turn), -1)).reshape(links.shape)
-        )
+        result.eliminated_core = mixed([(np.arange(links.shape[0]), turn)], links)
         return result
 
     def without_rows(self) -> "Hessian":
