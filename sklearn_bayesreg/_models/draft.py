@@ -102,19 +102,13 @@ class Draft:
                 variances = np.square(newton.coefficients[at]).sum(1) * basis.variances
                 found = zip(basis.columns, variances, strict=False)
             else:
-                shares, effects = self.centred_effects(basis, newton.coefficients[at])
+                block = self.effects[basis.term].block
+                shares, effects = self.training.centred(block, newton.coefficients[at])
                 variance = (shares @ np.square(effects, out=effects)).sum()
                 found = zip(basis.columns, np.full(len(basis.columns), variance), strict=True)
             for column, variance in found:
                 importances[column] = importances.get(column, 0.0) + variance
         return newton.point.mean, newton.prior_mean, weights, importances
-
-    def centred_effects(self, basis: Basis, coefficients: Array) -> tuple[Array, Array]:
-        """Return each row's share of the data, and its effect less their average."""
-        size = self.training.dataset.totals.size
-        shares, effects = size / size.sum(), self.effects[basis.term].block.apply(coefficients)
-        effects -= shares @ effects
-        return shares, effects
 
     def _remember(self) -> None:
         """Keep where the solver stands, for the next one."""

@@ -1,18 +1,14 @@
 """From a draft to the solved model that an estimator keeps."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._solver.level_posterior import LevelPosterior
-from .._solver.penalties import Normal
 from .._solver.prior import weak_n0
 from .._typing import Array
-from ..terms.base import Basis, Fitted
+from ..terms.base import Fitted
 from ..terms.key import KeyBasis
-from ..terms.slopes import SlopesBasis
-from ..terms.smooth import SmoothBasis
 from .draft import Draft
 
 
@@ -30,20 +26,14 @@ def finish(draft: Draft) -> Fitted:
         posterior = fit.posterior
         learned = {basis.term: n0 for basis, n0 in zip(active, fit.n0, strict=False)}
         for block, (basis, n0) in enumerate(zip(active, fit.coefficient_n0, strict=False)):
-            term, coefficients = basis.term, posterior.effects(block)
-            if isinstance(basis, SlopesBasis):
-                shrunk = coefficients * (n0 > 0)[:, None] if n0.any() else coefficients
-                covariances[order.index(term)] = _covariances(draft, basis, shrunk)
-            if isinstance(basis, SlopesBasis) and draft.effects[term].penalty is Normal:
-                by_coefficient |= dict(
-                    zip(basis.names(draft.training.labels), n0.tolist(), strict=True)
-                )
-                by_coefficient |= {None: fit.n0[-1]} if 0 < fit.n0[-1] < np.inf else {}
-                bases[term] = replace(basis, learned=draft.n0[term] is None)
-            elif isinstance(basis, SmoothBasis):
-                by_coefficient[term] = tuple(n0.tolist())
-                covariances[order.index(term)] = found = _covariances(draft, basis, coefficients)
-                bases[term] = replace(basis, variance=np.abs((found * coefficients).sum(0)))
+            term, prior = basis.term, draft.effects[basis.term]
+            bases[term], found, own = basis.settle(
+                draft.training, prior, posterior.effects(block), n0
+            )
+            covariances |= {} if found is None else {order.index(term): found}
+            by_coefficient |= own
+        if by_coefficient and 0 < fit.n0[-1] < np.inf:  # the intercept's
+            by_coefficient[None] = fit.n0[-1]
         for key, shared in draft.shared.items():
             n0, slopes = shared.fitted()
             bases |= {slope.term: slope for slope in slopes}
@@ -70,9 +60,3 @@ def finish(draft: Draft) -> Fitted:
         spelled=spelled,
         effect_covariances=covariances,
     )
-
-
-def _covariances(draft: Draft, basis: Basis, coefficients: Array) -> Array:
-    """Return each of a term's columns' covariance with its effect."""
-    shares, effects = draft.centred_effects(basis, coefficients)
-    return draft.effects[basis.term].block.transpose(effects * shares[:, None])

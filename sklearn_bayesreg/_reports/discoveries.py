@@ -18,7 +18,7 @@ def level_q_values(
     """Return each level's probability of exceeding the threshold, and its q-value."""
     family, block = found.family, fitted.block(key)
     law, arguments = conjugate(family, found.mean, found.strength)
-    errors, n0 = law.cdf(threshold, *arguments), fitted.n0[fitted.terms.index(key)]
+    errors, n0 = law.cdf(threshold, *arguments), fitted.n0_of(key)
     chance = law.sf(threshold, *arguments)
     if n0 == 0:  # with no prior these are p-values, so Benjamini and Hochberg's rule applies
         return chance, stats.false_discovery_control(errors, axis=0)

@@ -9,11 +9,6 @@ from .._solver.level_posterior import LevelPosterior
 from .._solver.prior import Pooled, Prior
 from ..regularizer import posterior_mean, shrinkage
 from ..terms.base import Fitted
-from ..terms.fixed import FixedSlope
-from ..terms.key import KeyBasis
-from ..terms.random_slope import RandomSlopeBasis
-from ..terms.slopes import SlopesBasis
-from ..terms.smooth import SmoothBasis
 
 
 def one_key_evidence(posterior: LevelPosterior, levels: Totals, learns_noise: bool) -> float:
@@ -38,28 +33,9 @@ def one_key_evidence(posterior: LevelPosterior, levels: Totals, learns_noise: bo
 
 def count_parameters(fitted: Fitted, learned: Sequence[bool]) -> int:
     """Count the unpenalised coefficients but the intercept, and the `learned` terms' variances."""
-    posterior, n_fixed, n_variances = fitted.posterior, 0, 0
-    terms = list(zip(fitted.terms, fitted.n0, learned, strict=True))
-    fixed_keys = [basis for basis, n0, _ in terms if isinstance(basis, KeyBasis) and n0 == 0]
-    for basis, n0, is_learned in terms:
-        if isinstance(basis, FixedSlope):
-            slopes, strength = next((b, n) for b, n, _ in terms if isinstance(b, SlopesBasis))
-            n_fixed += bool(strength and slopes.variances[slopes.columns.index(basis.columns[0])])
-        elif not basis.varies:
-            continue
-        elif n0 > 0:
-            n_variances += is_learned * (
-                len(basis.batches(1.0)) if isinstance(basis, SmoothBasis) else 1
-            )
-            if isinstance(basis, RandomSlopeBasis) and basis.errors is not None:
-                n_variances += sum(isinstance(own, float) for own in basis.term.form)
-        elif isinstance(basis, KeyBasis):
-            is_implied = any(basis.name in k.parents and k.width > basis.width for k in fixed_keys)
-            n_fixed += (basis.width - 1) * (not is_implied)
-        else:
-            n_fixed += (
-                int(np.count_nonzero(basis.variances))
-                if isinstance(basis, SlopesBasis)
-                else basis.width
-            )
-    return int(n_fixed * posterior.family.free_parameters(len(posterior.prior_mean)) + n_variances)
+    posterior = fitted.posterior
+    free = posterior.family.free_parameters(len(posterior.prior_mean))
+    return sum(
+        is_learned * basis.varies * basis.n_variances if n0 > 0 else free * basis.n_unshrunk(fitted)
+        for basis, n0, is_learned in zip(fitted.terms, fitted.n0, learned, strict=True)
+    )

@@ -15,7 +15,6 @@ from ..regularizer import shrinkage
 from ..terms.base import Basis, Fitted
 from ..terms.fixed import FixedSlope
 from ..terms.key import KeyBasis
-from ..terms.level_size import LevelSizeBasis
 from ..terms.random_slope import RandomSlope, RandomSlopeBasis, SharedCovariance
 from ..terms.slopes import SlopesBasis
 from .parts import as_normal
@@ -180,35 +179,15 @@ class _Spreads:
     def _over_rows(self, basis: Basis) -> Spread:
         """The fitted effect's standard deviation, with the delta method's bounds."""
         fitted = self._normal
-        kept: Array | slice = slice(None)
-        posterior = cast(NormalPosterior, fitted.posterior)
-        if isinstance(basis, FixedSlope):
-            slopes = next(term for term in fitted.terms if isinstance(term, SlopesBasis))
-            kept, basis = np.array([slopes.columns.index(basis.columns[0])]), slopes
-        if (block := fitted.block(basis)) is None:
+        posterior, (holder, kept) = cast(NormalPosterior, fitted.posterior), basis.described(fitted)
+        if (block := fitted.block(holder)) is None:
             return Spread(np.zeros(3), 0.0, 0.0)
-        slots, effects = np.r_[posterior.slices[block]], posterior.effects(block)
-        covariances = (fitted.effect_covariances or {}).get(fitted.active[block])
-        if isinstance(basis, KeyBasis):
-            shares = basis.totals.size / basis.totals.size.sum()
-            covariances = shares[:, None] * (effects - shares @ effects)
-        elif isinstance(basis, RandomSlopeBasis):
-            covariances = effects * (basis.key.totals.size / basis.key.totals.size.sum())[:, None]
-        elif isinstance(basis, LevelSizeBasis):
-            covariances = effects * np.cov(
-                basis.covariate, aweights=basis.key.totals.size, bias=True
-            )
-        elif isinstance(basis, SlopesBasis):
-            if covariances is None or not isinstance(kept, slice):
-                covariances = effects * basis.variances[:, None]
-            elif self.n0[basis.term] > 0:
-                fixed = [own.columns[0] for own in fitted.terms if isinstance(own, FixedSlope)]
-                kept = np.delete(np.arange(basis.width), [*map(basis.columns.index, fixed)])
+        slots = posterior.slices[block].start + kept
         rows: Array = np.zeros(posterior.coefficients.shape)
-        rows[slots[kept]] = cast(Array, covariances)[kept]
+        rows[slots] = basis.covariances(fitted, posterior.effects(block))[kept]
         variance = abs(np.vdot(rows, posterior.coefficients)) / rows.shape[1]
         pairs = zip(posterior.covariances, rows.T, strict=True)
         error = np.sqrt(abs(sum(row @ own.apply(row) for own, row in pairs)) / (variance + 1e-300))
         sd = np.sqrt(variance) + np.r_[0, stats.norm.ppf(self.tails)] * error / rows.shape[1]
-        df = posterior.credibility[slots[kept]].sum() - isinstance(basis, KeyBasis)
+        df = posterior.credibility[slots].sum() - basis.spans_intercept
         return Spread(np.maximum(sd, 0), self.free * df, variance)

@@ -1,11 +1,11 @@
 """What every kind of term offers once it has seen the training data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -108,6 +108,9 @@ class Fitted:
         """Return a term's position among the posterior's blocks."""
         return next((block for block, at in enumerate(self.active) if self.terms[at] is term), None)
 
+    def n0_of(self, term: "Basis") -> float:
+        return self.n0[self.terms.index(term)]
+
     def shown(self, at: int, numbers: Array) -> Array:
         """Return a column's numbers as the dates or durations that they stand for, if they do."""
         is_text = at in self.spelled and self.spelled[at] is None
@@ -130,6 +133,16 @@ class Report(NamedTuple):
     arguments: tuple[Array, ...]
 
 
+class Settled(NamedTuple):
+    """What a model keeps of a term once it is fitted."""
+
+    basis: "Basis"
+    #: See `Basis.covariances`. None if the term can work them out without the rows.
+    covariances: Array | None = None
+    #: Its entries in `Fitted.coefficient_n0`.
+    coefficient_n0: Mapping[Any, Any] = {}
+
+
 @dataclass(frozen=True, eq=False)
 class Basis(ABC):
     """Turns columns into a block of the model matrix, and that block's posterior into a table."""
@@ -137,6 +150,8 @@ class Basis(ABC):
     term: Term
     #: Positions in X.
     columns: Sequence[int]
+    #: Whether its columns add up to the intercept's, which costs it a degree of freedom.
+    spans_intercept: ClassVar[bool] = False
 
     @property
     def name(self) -> TermName:
@@ -157,6 +172,15 @@ class Basis(ABC):
         """The columns that it reads as numbers, even if they are held as keys."""
         return ()
 
+    @property
+    def n_variances(self) -> int:
+        """The number of values that learning its prior fits."""
+        return 1
+
+    def n_unshrunk(self, fitted: Fitted) -> int:
+        """Return the number of parameters that it adds to a channel when its n0 is 0."""
+        return self.width * self.varies
+
     @abstractmethod
     def block(self, features: Features) -> Block:
         """Return the term's part of the model matrix for these rows."""
@@ -173,9 +197,25 @@ class Basis(ABC):
         """Return each row's variance in η where it lies outside what training saw, if any does."""
         return None
 
+    def settle(self, training: Training, prior: Effects, effects: Array, n0: Array) -> Settled:
+        """Return what to keep, given its fitted coefficients and the n0 of each."""
+        return Settled(self, training.covariances(prior.block, effects))
+
+    def covariances(self, fitted: Fitted, effects: Array) -> Array:
+        """Return each of its block's columns' covariance with its effect over the training rows."""
+        return cast(dict[int, Array], fitted.effect_covariances)[fitted.terms.index(self)]
+
+    def described(self, fitted: Fitted) -> tuple["Basis", Array]:
+        """Return the term that holds the coefficients of its row in `term_summary`, and which."""
+        return self, np.arange(self.width)
+
     def explained(self, fitted: Fitted) -> Array:
         """Return the variance of η over the training rows that each of `columns` accounts for."""
-        return np.zeros(len(self.columns))
+        if (block := fitted.block(self)) is None:
+            return np.zeros(len(self.columns))
+        effects = fitted.posterior.effects(block)
+        variance = abs(np.vdot(self.covariances(fitted, effects), effects))
+        return np.full(len(self.columns), variance / len(self.columns))
 
     def report(self, fitted: Fitted, labels: Array) -> Report:
         """Return the rows of `summary`, on the link scale. A key's are standardised instead."""

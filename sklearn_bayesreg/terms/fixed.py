@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -56,9 +57,26 @@ class FixedSlope(Basis):
     def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
         return Effects(self.block(training.features), Normal, 0.0)
 
-    def report(self, fitted: Fitted, labels: Array) -> Report:
+    def slot(self, fitted: Fitted) -> tuple[Any, int]:
+        """Return the slopes, and its position among them."""
         (slopes,) = (term for term in fitted.terms if term.name == SLOPES)
-        report, row = slopes.report(fitted, labels), [slopes.columns.index(self.columns[0])]
+        return slopes, slopes.columns.index(self.columns[0])
+
+    def covariances(self, fitted: Fitted, effects: Array) -> Array:
+        return effects * self.slot(fitted)[0].variances[:, None]
+
+    def described(self, fitted: Fitted) -> tuple[Basis, Array]:
+        slopes, slot = self.slot(fitted)
+        return slopes, np.array([slot])
+
+    def n_unshrunk(self, fitted: Fitted) -> int:
+        """Slopes with no shrinkage count it themselves."""
+        slopes, slot = self.slot(fitted)
+        return int(fitted.n0_of(slopes) > 0 and slopes.variances[slot] > 0)
+
+    def report(self, fitted: Fitted, labels: Array) -> Report:
+        slopes, row = self.described(fitted)
+        report = slopes.report(fitted, labels)
         return report._replace(
             columns={name: values[row] for name, values in report.columns.items()},
             arguments=tuple(values[row] for values in report.arguments),

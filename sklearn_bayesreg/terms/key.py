@@ -15,7 +15,7 @@ from .._solver.blocks import Grouped
 from .._solver.effects import Batch, Effects
 from .._solver.penalties import Conjugate, Normal
 from .._typing import Array, TermName
-from .base import Basis, Fitted, Term
+from .base import Basis, Fitted, Settled, Term
 from .training import Training
 
 #: Forms of a key. The first makes levels of a numeric column's values, and keeps its slope. The
@@ -54,6 +54,7 @@ class KeyBasis(Basis):
     values: dict[int, Array]
     #: The keys that this one is nested in, with each level's level there.
     parents: dict[TermName, Array] = field(default_factory=dict)
+    spans_intercept = True
 
     @classmethod
     def learn(cls, term: Term, training: Training) -> Self:
@@ -83,17 +84,24 @@ class KeyBasis(Basis):
         if not self.is_conjugate:
             batch = Batch(np.arange(self.width), self.totals.size.mean())
             return Effects(block, Normal, n0, [batch])
-        keys = [term for term in others if isinstance(term, KeyBasis)]
-        has_children = any(self.name in key.parents and key.width > self.width for key in keys)
+        has_children = self._has_children(others)
         return Effects(block, Conjugate, n0, levels=self.totals, has_children=has_children)
 
-    def explained(self, fitted: Fitted) -> Array:
-        if (block := fitted.block(self)) is None:
-            return np.zeros(len(self.columns))
-        effects = fitted.posterior.family.identify(fitted.posterior.effects(block))
-        shares = self.totals.size / self.totals.size.sum()
-        variance = (shares @ (effects - shares @ effects) ** 2).sum()
-        return np.full(len(self.columns), variance / len(self.columns))
+    def settle(self, training: Training, prior: Effects, effects: Array, n0: Array) -> Settled:
+        return Settled(self)
+
+    def covariances(self, fitted: Fitted, effects: Array) -> Array:
+        effects, shares = fitted.posterior.family.identify(effects), self.shares
+        return shares[:, None] * (effects - shares @ effects)
+
+    def n_unshrunk(self, fitted: Fitted) -> int:
+        """A finer key that is not shrunk either leaves it nothing to add."""
+        unshrunk = [term for term, n0 in zip(fitted.terms, fitted.n0, strict=True) if n0 == 0]
+        return 0 if self._has_children(unshrunk) else self.width - 1
+
+    def _has_children(self, others: Sequence[Basis]) -> bool:
+        keys = [term for term in others if isinstance(term, KeyBasis)]
+        return any(self.name in key.parents and key.width > self.width for key in keys)
 
     def named_levels(self, fitted: Fitted, labels: Array) -> tuple[Array, dict[str, Array]]:
         """Return the order that sorts the levels, and the columns that name them in that order."""
@@ -141,6 +149,11 @@ class KeyBasis(Basis):
         return (
             _find(self.values[at], features.number(at)) if at in self.values else features.codes[at]
         )
+
+    @property
+    def shares(self) -> Array:
+        """Each level's share of the training data."""
+        return self.totals.size / self.totals.size.sum()
 
     @property
     def is_conjugate(self) -> bool:

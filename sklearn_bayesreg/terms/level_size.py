@@ -11,7 +11,7 @@ from .._solver.blocks import Columns
 from .._solver.effects import Effects
 from .._solver.penalties import Normal
 from .._typing import Array
-from .base import Basis, Fitted, Report, Term
+from .base import Basis, Fitted, Report, Settled, Term
 from .key import Key, KeyBasis
 from .training import Training
 
@@ -55,12 +55,11 @@ class LevelSizeBasis(Basis):
     def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
         return Effects(self.block(training.features), Normal, 0.0)
 
-    def explained(self, fitted: Fitted) -> Array:
-        if (block := fitted.block(self)) is None:
-            return super().explained(fitted)
-        variance = np.cov(self.covariate, aweights=self.key.totals.size, bias=True)
-        share = variance * np.square(fitted.posterior.effects(block)).sum() / len(self.columns)
-        return np.full(len(self.columns), share)
+    def settle(self, training: Training, prior: Effects, effects: Array, n0: Array) -> Settled:
+        return Settled(self)
+
+    def covariances(self, fitted: Fitted, effects: Array) -> Array:
+        return effects * np.cov(self.covariate, aweights=self.key.totals.size, bias=True)
 
     def report(self, fitted: Fitted, labels: Array) -> Report:
         raise ValueError(

@@ -12,7 +12,7 @@ from .._solver.blocks import Columns, Grouped
 from .._solver.effects import Batch, Correlated, Effects
 from .._solver.penalties import Normal
 from .._typing import Array
-from .base import Basis, Fitted, Report, Term
+from .base import Basis, Fitted, Report, Settled, Term
 from .key import Key, KeyBasis
 from .slopes import BOUNDED, SlopesBasis
 from .smooth import link_report
@@ -139,6 +139,10 @@ class RandomSlopeBasis(Basis):
         return self.columns[:1] if self.numbers is None else ()
 
     @property
+    def n_variances(self) -> int:
+        return 1 + sum(isinstance(own, float) for own in self.term.form)  # and its correlations
+
+    @property
     def origin(self) -> float:
         """The block's value where the column is 0."""
         return -self.mean * self.scale * self.is_centred
@@ -158,12 +162,11 @@ class RandomSlopeBasis(Basis):
             Grouped(levels, self.width, self._values(training.features)), Normal, n0, [batch]
         )
 
-    def explained(self, fitted: Fitted) -> Array:
-        if (block := fitted.block(self)) is None:
-            return super().explained(fitted)
-        squares = np.square(fitted.posterior.effects(block)).sum(1)
-        variance = np.average(squares, weights=self.key.totals.size)
-        return np.full(len(self.columns), variance / len(self.columns))
+    def settle(self, training: Training, prior: Effects, effects: Array, n0: Array) -> Settled:
+        return Settled(self)
+
+    def covariances(self, fitted: Fitted, effects: Array) -> Array:
+        return effects * self.key.shares[:, None]
 
     def report(self, fitted: Fitted, labels: Array) -> Report:
         """Each level's whole slope: its own part and the column's overall one."""

@@ -17,8 +17,8 @@ from .._solver.effects import Batch, Effects
 from .._solver.normal_posterior import NormalPosterior
 from .._solver.penalties import Mirrored, Normal
 from .._typing import Array, Matrix
-from .base import Basis, Fitted, Report, Term
-from .fixed import Fixed
+from .base import Basis, Fitted, Report, Settled, Term
+from .fixed import Fixed, FixedSlope
 from .key import KeyBasis
 from .training import Training
 
@@ -124,6 +124,27 @@ class SlopesBasis(Basis):
         if (block := fitted.block(self)) is None:
             return np.zeros((self.width, len(fitted.posterior.prior_mean)))
         return fitted.posterior.effects(block) * self.scaling.inverse_range[:, None]
+
+    def settle(self, training: Training, prior: Effects, effects: Array, n0: Array) -> Settled:
+        shrunk = effects * (n0 > 0)[:, None] if n0.any() else effects
+        covariances = training.covariances(prior.block, shrunk)
+        if prior.penalty is not Normal:
+            return Settled(self, covariances)
+        by_name = dict(zip(self.names(training.labels), n0.tolist(), strict=True))
+        return Settled(replace(self, learned=prior.n0 is None), covariances, by_name)
+
+    def covariances(self, fitted: Fitted, effects: Array) -> Array:
+        if fitted.effect_covariances is None:  # a file of version 1
+            return effects * self.variances[:, None]
+        return super().covariances(fitted, effects)
+
+    def described(self, fitted: Fitted) -> tuple[Basis, Array]:
+        """A fixed slope has a row of its own, apart from any that are shrunk."""
+        fixed = [own.slot(fitted)[1] for own in fitted.terms if isinstance(own, FixedSlope)]
+        return self, np.delete(np.arange(self.width), fixed * bool(fitted.n0_of(self) > 0))
+
+    def n_unshrunk(self, fitted: Fitted) -> int:
+        return int(np.count_nonzero(self.variances))
 
     def explained(self, fitted: Fitted) -> Array:
         if (block := fitted.block(self)) is None:

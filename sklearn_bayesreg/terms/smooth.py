@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from .._solver.effects import Batch, Effects
 from .._solver.normal_posterior import NormalPosterior
 from .._solver.penalties import Normal
 from .._typing import Array, Matrix
-from .base import Basis, Fitted, Report
+from .base import Basis, Fitted, Report, Settled
 from .training import Training
 
 
@@ -41,9 +41,14 @@ class SmoothBasis(Basis):
     def training_block(self, training: Training) -> Block:
         return training.memo.get(("block", self.term)) or self.block(training.features)
 
-    def explained(self, fitted: Fitted) -> Array:
-        variance = 0.0 if self.variance is None else self.variance.sum()
-        return np.full(len(self.columns), variance / len(self.columns))
+    def settle(self, training: Training, prior: Effects, effects: Array, n0: Array) -> Settled:
+        covariances = training.covariances(prior.block, effects)
+        basis = replace(self, variance=np.abs((covariances * effects).sum(0)))
+        return Settled(basis, covariances, {self.term: tuple(n0.tolist())})
+
+    @property
+    def n_variances(self) -> int:
+        return len(self.batches(1.0))
 
 
 def link_report(fitted: Fitted, columns: dict[str, Array], blocks: dict[Basis, Any]) -> Report:

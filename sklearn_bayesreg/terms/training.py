@@ -12,6 +12,7 @@ from .._input.features import Features
 from .._input.layout import Layout
 from .._input.numbers import numbers_of_keys
 from .._input.totals import is_constant
+from .._solver.blocks import Block
 from .._typing import Array
 
 #: A column has at most this many knots.
@@ -87,6 +88,18 @@ class Training:
         if ("distinct", at) not in self.memo:
             self.memo["distinct", at] = Distinct(self.number(at), self.dataset.totals.rows)
         return self.memo["distinct", at]
+
+    def centred(self, block: Block, coefficients: Array) -> tuple[Array, Array]:
+        """Return each row's share of the data, and its effect less their average."""
+        size = self.dataset.totals.size
+        shares, effects = size / size.sum(), block.apply(coefficients)
+        effects -= shares @ effects
+        return shares, effects
+
+    def covariances(self, block: Block, coefficients: Array) -> Array:
+        """Return each of a block's columns' covariance with its effect."""
+        shares, effects = self.centred(block, coefficients)
+        return block.transpose(effects * shares[:, None])
 
     @cached_property
     def _named(self) -> dict[Any, int]:
