@@ -126,10 +126,11 @@ class StatefulEstimator(BaseEstimator, Generic[State]):
 
     def _adopt(self, X: Any, model: State) -> Self:
         """Record X's columns and take on a finished model."""
-        validate_data(self, X, skip_check_array=True)
-        # scikit-learn 1.7 does not see the column names of Polars 2.
+        # scikit-learn is slow to read names, and 1.7 does not see those of Polars 2.
         if names := column_names(as_frame(X)):
-            self.feature_names_in_ = np.array(names, dtype=object)
+            self.feature_names_in_, self.n_features_in_ = np.array(names, dtype=object), len(names)
+        else:
+            validate_data(self, X, skip_check_array=True)
         self._model = model
         return self
 

@@ -28,6 +28,8 @@ _WRITTEN_NUMBER = re.compile(r"\s*[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?
 
 def as_column(values: Any) -> Column:
     """Wrap a series of any library; make anything else an array, keeping its values' types."""
+    if isinstance(values, np.ndarray | list):
+        return as_array(values)
     if isinstance(values, nw.Series):
         return as_column(values.to_native()) if values.implementation.is_pyarrow() else values
     pandas, pyarrow = get_pandas(), get_pyarrow()
@@ -239,10 +241,15 @@ def distinct_values(column: Column) -> tuple[Array, Array]:
         return np.asarray(column.array.take(rows).astype(object)), codes
     # Any conversion of the column itself would convert all its categories, used or not.
     used = distinct[distinct >= 0]
-    values, positions = distinct_values(as_column(column.dtype.categories.take(used)))
-    if len(used) == len(distinct):
-        return values[positions], codes
-    return np.concatenate([object_array([None]), _boxed(values)[positions]]), codes
+    held = column.dtype.categories
+    held = held if len(used) == len(held) else held.take(used)
+    if held.dtype.kind == "O" and held.inferred_type == "string":
+        values = np.array(held.array, dtype=object)
+    else:
+        values = np.take(*distinct_values(as_column(held)))
+    if len(used) < len(distinct):
+        values = np.concatenate([object_array([None]), _boxed(values)])
+    return values, codes
 
 
 def _simplified(column: Column) -> Column:

@@ -7,6 +7,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 
 from .._typing import Array
@@ -36,7 +37,7 @@ _UTC = re.compile(r"(Etc/)?(UTC?|UCT|GMT|Z|Zulu|Universal|Greenwich)?([-+]?0+(:0
 
 
 def is_lazy(X: Any) -> bool:
-    if isinstance(X, np.ndarray | list) or sparse.issparse(X):
+    if isinstance(X, np.ndarray | list) or sparse.issparse(X) or is_pandas_dataframe(X):
         return False
     return isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame)
 

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import gammaln
-from sklearn.utils import gen_batches
 
 from .._typing import Array
 from ..families import NegativeBinomial
 from ..families._power import PowerFamily
 from ..families._regression import RegressionFamily
+from .batches import batches
 from .targets import Observations
 from .totals import constant, is_constant, times
 
@@ -36,7 +36,7 @@ class RowSums:
         sums: Counter[str] = Counter()
         plain = is_constant(observed.weight)
         if not (observed.are_labels or (plain and family.quadratic)):
-            for batch in gen_batches(len(observed.weight), 2**15):  # stays in the cache
+            for batch in batches(len(observed.weight), 2**15):  # stays in the cache
                 rows = observed.take(batch)
                 weight, channels = None if plain else rows.weight, list(rows.values.T)
                 if family.has_trials and not family.vector:

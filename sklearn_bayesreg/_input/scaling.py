@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import gen_batches
 
 from .._typing import Array, Matrix
+from .batches import batches
 from .patterns import with_data
 
 #: A value is an outlier if it lies this many spans beyond the bulk of its column.
@@ -67,12 +67,12 @@ def survey(X: Matrix, size: Array) -> tuple[Array, Array, Array]:
         np.maximum.at(high, X.indices, X.data)
         return low, high, size @ X
     # NumPy reduces long rows much faster than short ones, so lay several rows end to end.
-    fold = min(2048 // width, n_rows) if X.flags.c_contiguous else 0
+    fold = 0 if X.flags.f_contiguous or not X.flags.c_contiguous else min(2048 // width, n_rows)
     if fold < 2:
         return X.min(0), X.max(0), size @ X
     end = n_rows // fold * fold
     low, high, sums = X[-fold:].flatten(), X[-fold:].flatten(), size[end:] @ X[end:]
-    for rows in gen_batches(end, 32 * fold):  # each batch is read from memory only once
+    for rows in batches(end, 32 * fold):  # each batch is read from memory only once
         folded = X[rows].reshape(-1, fold * width)
         np.minimum(low, np.fmin.reduce(folded), out=low)
         np.maximum(high, np.fmax.reduce(folded), out=high)

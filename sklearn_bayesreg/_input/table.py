@@ -21,8 +21,8 @@ def as_frame(values: Any) -> Any:
     if isinstance(values, np.ndarray | list) or sparse.issparse(values):
         return None
     pandas, polars, pyarrow = get_pandas(), get_polars(), get_pyarrow()
-    if pandas and isinstance(values, pandas.DataFrame):
-        return values
+    if pandas and isinstance(values, pandas.DataFrame | pandas.Series):
+        return values if values.ndim == 2 else None
     if polars and isinstance(values, polars.DataFrame):
         # Each look at an Enum's dtype copies all its categories.
         values = values.with_columns(polars.col(polars.Enum).cast(polars.String))
@@ -45,7 +45,8 @@ def is_records(X: Any) -> bool:
 
 def column_names(frame: Any) -> list[str]:
     """Return a frame's column names if all are strings; otherwise, or for no frame, none."""
-    names = [] if frame is None else list(frame.columns)
+    names = [] if frame is None else frame.columns
+    names = names if isinstance(names, list) else names.tolist()
     return names if all(isinstance(name, str) for name in names) else []
 
 
@@ -58,7 +59,8 @@ class Table:
                 "X is a list of dicts, which only a model fitted to a frame with named columns can "
                 "read, and only to predict. Build a frame from it."
             )
-        self.frame = as_frame(X)
+        self.given, self.frame = X, as_frame(X)
+        self._columns: dict[int, Column] = {}
         self.array: Matrix = None
         if self.frame is None:
             self.array = X if sparse.issparse(X) else as_array(X)
@@ -96,13 +98,10 @@ class Table:
         return f"Column {self.labels[position]!r} of X"
 
     def column(self, position: int) -> Column:
-        if isinstance(self.frame, nw.DataFrame):
-            return as_column(self.frame.get_column(str(self.labels[position])))
         if self.frame is not None:
-            label = self.labels[position]
-            return as_column(
-                self.frame[label] if isinstance(label, str) else self.frame.iloc[:, position]
-            )
+            if position not in self._columns:
+                self._columns[position] = as_column(self._series(position))
+            return self._columns[position]
         if self.is_sparse:
             return self.array[:, [position]].toarray()[:, 0]
         return self.array[:, position]
@@ -147,6 +146,12 @@ class Table:
             return [] if self.array.dtype.kind in "biuf" else range(self.n_columns)
         return self._other_frame_columns
 
+    def _series(self, position: int) -> Any:
+        label = self.labels[position]
+        if isinstance(self.frame, nw.DataFrame):
+            return self.frame.get_column(str(label))
+        return self.frame[label] if isinstance(label, str) else self.frame.iloc[:, position]
+
     @cached_property
     def _other_frame_columns(self) -> list[int]:
         if isinstance(self.frame, nw.DataFrame):
@@ -154,7 +159,7 @@ class Table:
             wide = (nw.Int128, nw.UInt128)  # NumPy has no such type
             plain = [(d.is_integer() and d not in wide) or d.is_float() for d in dtypes]
         else:
-            plain = [dtype.kind in "biuf" for dtype in self.frame.dtypes]
+            plain = [dtype.kind in "biuf" for dtype in self.frame.dtypes.tolist()]
         return [at for at, is_plain in enumerate(plain) if not is_plain]
 
     def _block(self, positions: Sequence[int]) -> Matrix:

@@ -1,6 +1,7 @@
 """y and sample_weight, checked and turned into observations."""
 
 import reprlib
+import statistics
 import warnings
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -222,9 +223,8 @@ def read_measurements(y: Any, weight: Array) -> Observations:
     values = check_finite(as_floats(column, name), name)
     # Rows of no weight may hold any placeholder, so they must not set the origin.
     first = values[:63] if weight[:63].all() else values[np.flatnonzero(weight)[:63]]
-    return Observations(
-        weight, None, values[:, None], origin=float(np.median(first)) if len(first) else 0.0
-    )
+    origin = statistics.median(first.tolist() or [0.0])
+    return Observations(weight, None, values[:, None], origin=origin)
 
 
 def read_positive(y: Any, weight: Array) -> Observations:

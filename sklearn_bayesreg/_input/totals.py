@@ -23,7 +23,7 @@ def check_cells(count: int, what: str, classes: int, limit: int = MAX_CELLS) -> 
 
 def constant(value: float, length: int) -> Array:
     """Return an array of one repeated value that takes no memory."""
-    return np.broadcast_to(value, (length,))
+    return np.ndarray((length,), float, np.float64(value).tobytes(), strides=(0,))
 
 
 def is_constant(values: Array) -> bool:
@@ -40,6 +40,8 @@ def times(weights: Array, values: Array) -> Array:
 
 def sum_by(codes: Array, values: Array, n_groups: int) -> Array:
     """Add up the rows of `values` by group."""
+    if values.shape[1:] == (1,):
+        return sum_by(codes, values[:, 0], n_groups)[:, None]
     if values.ndim == 2:
         return np.column_stack([sum_by(codes, column, n_groups) for column in values.T])
     if is_constant(values):

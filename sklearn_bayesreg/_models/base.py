@@ -7,9 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags, gen_batches
+from sklearn.utils import Tags
 
 from .._base.parameters import is_word, redirecting
+from .._input.batches import batches
 from .._input.dataset import read_exposure
 from .._input.named import split_named
 from .._input.table import Table
@@ -82,13 +83,11 @@ class ConjugateModel(ReadingMixin):
         self
             The fitted estimator.
         """
-        X, model, dataset = self._read(X, y, sample_weight, regularizer)
-        if not model.layout.numeric:
-            model.solve(dataset)
-            return self._adopt(X, model)
-        model.solve(dataset, (table := Table(X)).labels)
-        model.solved = replace(model.solution, times=time_columns(table, model.layout.numeric))
-        return self._adopt(X, model)
+        table, model, dataset = self._read(X, y, sample_weight, regularizer)
+        model.solve(dataset, table.labels if model.layout.numeric else ())
+        if times := time_columns(table, model.layout.numeric):
+            model.solved = replace(model.solution, times=times)
+        return self._adopt(table.given, model)
 
     @redirecting
     def expected_loss(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
@@ -267,7 +266,7 @@ class ConjugateModel(ReadingMixin):
 
     def _batches(self, rows: Design) -> list[slice]:
         """Split rows so that no table of rows and classes is large."""
-        return list(gen_batches(rows.n_rows, max(2**20 // len(self._posterior.prior_mean), 1)))
+        return batches(rows.n_rows, max(2**20 // len(self._posterior.prior_mean), 1))
 
     def _loss(self, table: Table, rows: Design, y: Any, sample_weight: ArrayLike | None) -> float:
         family, weight = self._posterior.family, read_weights(sample_weight, table.n_rows)

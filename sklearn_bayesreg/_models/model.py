@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import gen_batches
 
 from .._base.keyed import KeyedState, needs_rows_message
 from .._base.stateful import check_match
+from .._input.batches import batches
 from .._input.columns import Column, holds_keys
 from .._input.dataset import Dataset
 from .._input.dates import is_day_first
@@ -115,8 +115,8 @@ class Model(KeyedState):
         fitted, features = self.solution, self.features(table, absent)
         if table.n_rows <= _BATCH or not any(isinstance(t, SmoothBasis) for t in fitted.terms):
             return fitted.posterior.mean(fitted.design(features, with_unknown=False))
-        batches = (features.take(rows) for rows in gen_batches(table.n_rows, _BATCH))
-        return np.vstack([fitted.posterior.mean(fitted.design(own, False)) for own in batches])
+        parts = (features.take(rows) for rows in batches(table.n_rows, _BATCH))
+        return np.vstack([fitted.posterior.mean(fitted.design(own, False)) for own in parts])
 
     def numbered_rows(self, tables: Sequence[Table]) -> list[Design]:
         """Like `rows`, but equal unseen keys get equal negative codes, across all the tables."""

@@ -49,8 +49,8 @@ class ReadingMixin(StatefulEstimator[Model]):
         classes: Array | None = None,
         known: Model | None = None,
         is_batch: bool = False,
-    ) -> tuple[Any, Model, Dataset]:
-        """Return X as scikit-learn should see it, an unsolved model, and its data."""
+    ) -> tuple[Table, Model, Dataset]:
+        """Return X's features, an unsolved model, and its data."""
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
@@ -67,7 +67,7 @@ class ReadingMixin(StatefulEstimator[Model]):
             # A wrong n0 is refused before a long query.
             strengths(self.n0, plan.names(layout), partial(term_name, labels=lazy.labels))
             groups = lazy.group(layout, family)
-            X, table = groups.X, read_table(groups.X)
+            table = read_table(groups.X)
             observed, statistics, weighting = groups.read(
                 lambda values, weight: self._observe(values, weight, table, layout, classes),
                 self.weights,
@@ -104,4 +104,5 @@ class ReadingMixin(StatefulEstimator[Model]):
             stream=None if layout.numeric else Stream((dataset,)),
             verbose=check_count(self.verbose, "verbose", 0),
         )
-        return X, model, replace(dataset, observed=observed if statistics is observed else None)
+        rows = observed if statistics is observed else None
+        return table, model, replace(dataset, observed=rows)

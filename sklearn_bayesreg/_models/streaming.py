@@ -63,12 +63,12 @@ class StreamingMixin(ConjugateModel):
             raise ValueError(f"{type(self).__name__} takes no classes; pass sample_weight by name.")
 
         def read(regularizer: Any, classes: Any, known: Model | None) -> tuple[Any, Model]:
-            seen, batch, dataset = self._read(
+            table, batch, dataset = self._read(
                 X, y, sample_weight, regularizer, classes, known, True
             )
             batch.require_stream()
             if known is None:
                 batch.require_data(dataset)
-            return seen, batch
+            return table.given, batch
 
         return self._add_batch(read, classes, regularizer)
