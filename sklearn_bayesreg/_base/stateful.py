@@ -1,7 +1,6 @@
 """Estimators whose fitted state is one object, so that a failed call changes nothing."""
 
 import copy
-from collections.abc import Callable
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -45,6 +44,47 @@ class StatefulEstimator(BaseEstimator, Generic[State]):
     """Keeps its state in `_model`, and derives the fitted attributes from it."""
 
     _model: State
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        regularizer: ConjugateRegularizer | None = None,
+    ) -> Self:
+        """Add a batch. The result equals ``fit`` on all rows so far, learned prior included.
+
+        New keys may arrive in any batch, and the first settles any ``family="auto"``. Learning
+        waits until the model is next used. A bad batch raises and changes nothing. The regression
+        estimators need ``categorical_features`` to be given, and every column but the exposure to
+        be a key.
+
+        Parameters
+        ----------
+        X, y : array-like or data frame
+            As in ``fit``.
+        classes : array-like, default=None
+            Where y holds labels, every one that may appear; by default the first batch's.
+        sample_weight : array-like of shape (n_samples,), default=None
+            As in ``fit``.
+        regularizer : ConjugateRegularizer, default=None
+            As in ``fit``. It holds for later batches too.
+
+        Returns
+        -------
+        self
+            The updated estimator.
+        """
+        known = self._model if self.__sklearn_is_fitted__() else None
+        classes = declared_classes(classes, known.classes if known else None)
+        regularizer = regularizer or (known.regularizer if known else None)
+        X, batch = self._read_batch(X, y, sample_weight, regularizer, classes, known)
+        if known is None:
+            return self._adopt(X, batch)
+        self._model = known.continued(batch)
+        return self
 
     def merge(self, other: Self) -> Self:
         """Return a new model of both models' data. Neither is changed.
@@ -106,20 +146,18 @@ class StatefulEstimator(BaseEstimator, Generic[State]):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
         return self._model
 
-    def _add_batch(
-        self,
-        read: Callable[[Any, Array | None, State | None], tuple[Any, State]],
-        classes: Any,
-        regularizer: ConjugateRegularizer | None,
-    ) -> Self:
-        """`read` takes the regularizer, classes and state so far, and returns X and a state."""
-        known = self._model if self.__sklearn_is_fitted__() else None
-        classes = declared_classes(classes, known.classes if known else None)
-        X, batch = read(regularizer or (known and known.regularizer), classes, known)
-        if known is None:
-            return self._adopt(X, batch)
-        self._model = known.continued(batch)
-        return self
+    def _read_batch(
+        self, X: Any, y: Any, weight: Any, regularizer: Any, classes: Any, known: State | None
+    ) -> tuple[Any, State]:
+        """Return X as scikit-learn should see it, and the state of these rows alone."""
+        raise NotImplementedError
+
+    def _require_y(self, y: Any) -> None:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None. "
+                "To model the columns of X themselves, use ConjugateDensity."
+            )
 
     def _training_table(self, X: Any, known: State | None) -> Table:
         return Table(X) if known is None else self._table(X)

@@ -204,47 +204,7 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         self._adopt(X, model)
         return encoded
 
-    @redirecting
-    def partial_fit(
-        self,
-        X: Any,
-        y: Any = None,
-        classes: Any = None,
-        sample_weight: Any = None,
-        *,
-        regularizer: ConjugateRegularizer | None = None,
-    ) -> Self:
-        """Add a batch. The result equals ``fit`` on all rows so far, learned prior included.
-
-        New keys may arrive in any batch. The first batch settles ``family="auto"``. A bad batch
-        raises and changes nothing.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_samples, n_features)
-            As in ``fit``.
-        y : array-like
-            As in ``fit``.
-        classes : array-like, default=None
-            Every label that may appear; by default the first batch's.
-        sample_weight : array-like of shape (n_samples,), default=None
-            As in ``fit``.
-        regularizer : ConjugateRegularizer, default=None
-            As in ``fit``. It holds for later batches too.
-
-        Returns
-        -------
-        self
-            The updated encoder.
-        """
-
-        def read(regularizer: Any, classes: Any, known: Encodings | None) -> tuple[Any, Encodings]:
-            table = self._training_table(X, known)
-            if not is_word(self.family, "auto"):
-                refuse_stream(self.family)
-            return X, self._read(table, y, sample_weight, regularizer, classes, known)[0]
-
-        return self._add_batch(read, classes, regularizer)
+    partial_fit = redirecting(StatefulEstimator.partial_fit)
 
     def transform(self, X: Any) -> Array:
         """Encode new rows.
@@ -351,6 +311,14 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         named = {names[key]: value for key, value in values.items()}
         return named if len(named) > 1 else next(iter(named.values()))
 
+    def _read_batch(
+        self, X: Any, y: Any, weight: Any, regularizer: Any, classes: Any, known: Encodings | None
+    ) -> tuple[Any, Encodings]:
+        table = self._training_table(X, known)
+        if not is_word(self.family, "auto"):
+            refuse_stream(self.family)
+        return X, self._read(table, y, weight, regularizer, classes, known)[0]
+
     def _read(
         self,
         table: Table,
@@ -361,8 +329,7 @@ class ConjugateEncoder(TransformerMixin, StatefulEstimator[Encodings]):
         known: Encodings | None = None,
     ) -> tuple[Encodings, Observations, dict[Key, Array]]:
         """Return the state of these rows alone, their targets, and their levels."""
-        if y is None:
-            raise ValueError("ConjugateEncoder requires y to be passed, but the target y is None.")
+        self._require_y(y)
         _refuse_sparse(table, y)
         check_cv(self.cv, self.random_state)
         layout = Layout.resolve(table, self.categorical_features, self.exposure)

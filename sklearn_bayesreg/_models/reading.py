@@ -51,11 +51,7 @@ class ReadingMixin(StatefulEstimator[Model]):
         is_batch: bool = False,
     ) -> tuple[Table, Model, Dataset]:
         """Return X's features, an unsolved model, and its data."""
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None. "
-                "To model the columns of X themselves, use ConjugateDensity."
-            )
+        self._require_y(y)
         read_table, earlier = (super()._table, known.weighting) if known else (Table, None)
         family = self._given_family(regularizer)
         if family.needs_rows and (is_batch or is_lazy(X)):

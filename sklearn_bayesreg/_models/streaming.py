@@ -1,10 +1,9 @@
 """`partial_fit` for the estimators."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 from .._base.parameters import is_word, redirecting
-from ..regularizer import ConjugateRegularizer
 from .base import ConjugateModel
 from .model import Model
 
@@ -25,50 +24,15 @@ class _NeedsDeclaredKeys:
 
 
 class StreamingMixin(ConjugateModel):
-    @_NeedsDeclaredKeys
-    @redirecting
-    def partial_fit(
-        self,
-        X: Any,
-        y: Any = None,
-        classes: Any = None,
-        sample_weight: Any = None,
-        *,
-        regularizer: ConjugateRegularizer | None = None,
-    ) -> Self:
-        """Add a batch. The result equals ``fit`` on all rows so far, learned prior included.
+    partial_fit = _NeedsDeclaredKeys(redirecting(ConjugateModel.partial_fit))
 
-        This needs ``categorical_features`` to be given, and every column but the exposure to be
-        a key. New keys may arrive in any batch. A bad batch raises and changes nothing.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_samples, n_features)
-            As in ``fit``, a lazy frame included.
-        y : array-like, str or list of str
-            As in ``fit``.
-        classes : array-like, default=None
-            For classifiers, every label that may appear; by default the first batch's.
-        sample_weight : array-like of shape (n_samples,) or str, default=None
-            As in ``fit``.
-        regularizer : ConjugateRegularizer, default=None
-            As in ``fit``. It holds for later batches too.
-
-        Returns
-        -------
-        self
-            The updated estimator.
-        """
+    def _read_batch(
+        self, X: Any, y: Any, weight: Any, regularizer: Any, classes: Any, known: Model | None
+    ) -> tuple[Any, Model]:
         if classes is not None and not self._family.has_trials:
             raise ValueError(f"{type(self).__name__} takes no classes; pass sample_weight by name.")
-
-        def read(regularizer: Any, classes: Any, known: Model | None) -> tuple[Any, Model]:
-            table, batch, dataset = self._read(
-                X, y, sample_weight, regularizer, classes, known, True
-            )
-            batch.require_stream()
-            if known is None:
-                batch.require_data(dataset)
-            return table.given, batch
-
-        return self._add_batch(read, classes, regularizer)
+        table, batch, dataset = self._read(X, y, weight, regularizer, classes, known, True)
+        batch.require_stream()
+        if known is None:
+            batch.require_data(dataset)
+        return table.given, batch

@@ -113,11 +113,11 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         self
             The fitted estimator.
         """
-        model = self._read(Table(X), sample_weight, regularizer)
+        model = self._read_batch(X, y, sample_weight, regularizer, None, None)[1]
         _ = model.density
         return self._adopt(X, model)
 
-    def partial_fit(
+    def partial_fit(  # type: ignore[override]
         self,
         X: Any,
         y: Any = None,
@@ -127,29 +127,10 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
     ) -> Self:
         """Add a batch. The result equals ``fit`` on all rows so far, learned prior included.
 
+        The arguments are those of :meth:`fit`, and a regularizer holds for later batches too.
         Learning waits until the model is next used. A bad batch raises and changes nothing.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The observations.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            As in ``fit``.
-        regularizer : ConjugateRegularizer, default=None
-            As in ``fit``. It holds for later batches too.
-
-        Returns
-        -------
-        self
-            The updated estimator.
         """
-
-        def read(regularizer: Any, _: Any, known: ColumnModel | None) -> tuple[Any, ColumnModel]:
-            return X, self._read(self._training_table(X, known), sample_weight, regularizer, known)
-
-        return self._add_batch(read, None, regularizer)
+        return super().partial_fit(X, y, None, sample_weight, regularizer=regularizer)
 
     def score_samples(self, X: Any) -> Array:
         """Return each row's log-likelihood, without the multinomial coefficient.
@@ -284,14 +265,10 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         tags.input_tags.positive_only = is_word(self.family, "multinomial", "poisson")
         return tags
 
-    def _read(
-        self,
-        table: Table,
-        sample_weight: Any,
-        regularizer: ConjugateRegularizer | None,
-        known: ColumnModel | None = None,
-    ) -> ColumnModel:
-        family = column_family(self.family)
+    def _read_batch(
+        self, X: Any, y: Any, weight: Any, regularizer: Any, classes: Any, known: ColumnModel | None
+    ) -> tuple[Any, ColumnModel]:
+        table, family = self._training_table(X, known), column_family(self.family)
         group = ColumnGroup(family.name, family, range(table.n_columns))
         settings = resolve_settings(self, (group,), regularizer)
         (prior,) = settings.priors
@@ -303,9 +280,9 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
                 UserWarning,
                 stacklevel=3,
             )
-        weight = read_weights(sample_weight, table.n_rows)
+        weight = read_weights(weight, table.n_rows)
         members = Membership(np.zeros(table.n_rows, dtype=np.intp), weight, 1)
-        return ColumnModel.read(table, settings, members, self.weights, known)
+        return X, ColumnModel.read(table, settings, members, self.weights, known)
 
     def _log_base_measure(self, table: Table) -> Array:
         """Return each row's log h(z)."""

@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 
 from .._base.parameters import is_word
 from .._base.stateful import StatefulEstimator
-from .._input.table import Table
 from .._input.targets import read_classes, read_weights
 from .._input.totals import MAX_CELLS, check_cells
 from .._typing import Array, TermName
@@ -144,50 +143,9 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
         self
             The fitted estimator.
         """
-        model = self._read(Table(X), y, sample_weight, regularizer)
+        model = self._read_batch(X, y, sample_weight, regularizer, None, None)[1]
         _ = model.classifier
         return self._adopt(X, model)
-
-    def partial_fit(
-        self,
-        X: Any,
-        y: Any,
-        classes: Any = None,
-        sample_weight: Any = None,
-        *,
-        regularizer: ConjugateRegularizer | None = None,
-    ) -> Self:
-        """Add a batch. The result equals ``fit`` on all rows so far, n0 and temperature included.
-
-        The first batch fixes each column's family. New categories may arrive in any batch.
-        Learning waits until the model is next used. A bad batch raises and changes nothing.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            As in ``fit``.
-        y : array-like of shape (n_samples,)
-            Labels.
-        classes : array-like, default=None
-            Every label that may appear; by default the first batch's.
-        sample_weight : array-like of shape (n_samples,), default=None
-            As in ``fit``.
-        regularizer : ConjugateRegularizer, default=None
-            As in ``fit``. It holds for later batches too.
-
-        Returns
-        -------
-        self
-            The updated estimator.
-        """
-
-        def read(
-            regularizer: Any, classes: Any, known: ColumnModel | None
-        ) -> tuple[Any, ColumnModel]:
-            table = self._training_table(X, known)
-            return X, self._read(table, y, sample_weight, regularizer, classes, known)
-
-        return self._add_batch(read, classes, regularizer)
 
     def predict(self, X: Any) -> Array:
         """Return the likeliest class.
@@ -311,28 +269,19 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
         tags.classifier_tags.poor_score = not is_word(self.family, "auto", "gaussian")
         return tags
 
-    def _read(
-        self,
-        table: Table,
-        y: Any,
-        sample_weight: Any,
-        regularizer: ConjugateRegularizer | None,
-        classes: Array | None = None,
-        known: ColumnModel | None = None,
-    ) -> ColumnModel:
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None. "
-                "To model the columns of X themselves, use ConjugateDensity."
-            )
+    def _read_batch(
+        self, X: Any, y: Any, weight: Any, regularizer: Any, classes: Any, known: ColumnModel | None
+    ) -> tuple[Any, ColumnModel]:
+        table = self._training_table(X, known)
+        self._require_y(y)
         groups = resolve_groups(table, self.family, known.settings.groups if known else ())
         settings = resolve_settings(self, groups, regularizer, self.calibrate)
-        weight = read_weights(sample_weight, table.n_rows)
+        weight = read_weights(weight, table.n_rows)
         observed = read_classes(y, weight, binary=False, classes=classes)
         if not observed.are_labels or observed.classes is None:
             raise ValueError("y must be one label a row. Pass counts of rows as sample_weight.")
         members = Membership(observed.values, weight, len(observed.classes))
-        return ColumnModel.read(table, settings, members, self.weights, known, observed.classes)
+        return X, ColumnModel.read(table, settings, members, self.weights, known, observed.classes)
 
     def _logits(self, X: Any) -> Array:
         table = self._table(X)
