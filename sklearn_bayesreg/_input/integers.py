@@ -4,7 +4,7 @@ import numpy as np
 
 from .._typing import Array
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 #: The temporaries of this many values stay in the cache.
 _BATCH = 2**15
 
@@ -122,5 +122,5 @@ def distinct_rows(*columns: Array) -> tuple[Array, Array]:
 def _mix(values: Array) -> Array:
     mixed = values >> np.uint64(32)
     mixed ^= values
-    mixed *= _GOLDEN
+    mixed *= GOLDEN
     return mixed

@@ -10,6 +10,7 @@ from sklearn.utils import Tags, check_random_state
 
 from .._base.parameters import check_count, is_word
 from .._base.stateful import StatefulEstimator
+from .._input.patterns import with_data
 from .._input.table import Table
 from .._input.targets import read_weights
 from .._input.totals import MAX_CELLS
@@ -181,22 +182,7 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         return float(np.sum(family.mean_loss(theta, theta) - base))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return minus :meth:`expected_loss`, because searches maximise.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to be scored.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The rows' weights in the average.
-
-        Returns
-        -------
-        float
-            The log-likelihood a row.
-        """
+        """Return minus :meth:`expected_loss` of these rows, because searches maximise."""
         return -self.expected_loss(X, sample_weight=sample_weight)
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
@@ -293,5 +279,5 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         if not sparse.issparse(data):
             return family.log_base_measure(data).sum(1)
         at_zero = family.log_base_measure(np.zeros(1))[0] if data.nnz < np.prod(data.shape) else 0
-        parts = family.log_base_measure(data.data) - at_zero, data.indices, data.indptr
-        return sparse.csr_array(parts, shape=data.shape).sum(1) + at_zero * table.n_columns
+        stored = with_data(data, family.log_base_measure(data.data) - at_zero)
+        return stored.sum(1) + at_zero * table.n_columns

@@ -179,18 +179,7 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
         return probabilities(self._logits(X), self._model.classifier.doubt).T
 
     def predict_log_proba(self, X: Any) -> Array:
-        """Return the logarithm of :meth:`predict_proba`.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to be predicted.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            Columns are in the order of ``classes_``.
-        """
+        """Return the logarithm of :meth:`predict_proba`, for the same argument."""
         if self._fitted().classifier.doubt:
             return np.log(self.predict_proba(X))
         return log_softmax(self._logits(X), axis=0).T

@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from .._input.integers import distinct_rows
+from .._input.integers import GOLDEN, distinct_rows
+from .._input.patterns import with_data
 from .._typing import Array
 from .totals import Membership
 from .values import Values, row_chunks
@@ -86,12 +87,8 @@ class RowSample:
         weight, single = self.weight[rows], self.single[rows]
         if self.by_content and len(rows):
             first, repeats = distinct_rows(self.priority[rows], codes[rows])
-            rows, single, weight = (
-                rows[first],
-                np.bincount(repeats, weight * single),
-                np.bincount(repeats, weight),
-            )
-            single = single / weight
+            rows, merged = rows[first], np.bincount(repeats, weight)
+            single, weight = np.bincount(repeats, weight * single) / merged, merged
         values = tuple(part.take(rows) for part in self.values)
         return type(self)(values, codes[rows], weight, single, self.priority[rows], self.by_content)
 
@@ -101,10 +98,9 @@ def _digest(values: Values) -> Array:
     digest = np.zeros(values.data.shape[0], dtype=np.uint64)
     salts = _scramble(np.arange(1, values.data.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
     for matrix in (values.absent, values.data):
-        digest *= np.uint64(0x9E3779B97F4A7C15)
+        digest *= GOLDEN
         if sparse.issparse(matrix):
-            parts = _bits(matrix.data), matrix.indices, matrix.indptr
-            digest += sparse.csr_array(parts, shape=matrix.shape) @ salts
+            digest += with_data(matrix, _bits(matrix.data)) @ salts
         elif matrix is not None:
             for rows in row_chunks(matrix):
                 digest[rows] += _bits(matrix[rows]) @ salts

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._base.stateful import check_match
-from .._input.keys import Vocabulary, check_same_kind
+from .._input.keys import check_same_kind
 from .._input.labels import class_positions
 from .._input.table import Table
 from .._input.targets import wider_classes
@@ -16,12 +16,7 @@ from .._input.totals import check_cells
 from .._input.weights import Weighting
 from .._typing import Array
 from ..regularizer import ConjugateRegularizer
-from .classifier import (
-    Classifier,
-    columns_of,
-    fit_classifier,
-    learns_from_rows,
-)
+from .classifier import Classifier, columns_of, fit_classifier, learns_from_rows
 from .density_prior import fit_density
 from .groups import ColumnGroup
 from .likelihood import ColumnPrior, Columns
@@ -103,7 +98,7 @@ class ColumnModel:
                 vocabulary, part = learn_categories(table, group, members.weight)
             else:
                 part = read_numbers(table, group, settings.binarize, classes is not None)
-            totals.append(_totals(group, part, members, vocabulary))
+            totals.append(ColumnTotals.of(group.family, part, members, vocabulary))
             values += [part] if sampled else []
         sample = _sample(settings.groups, values, members, first_row, relative) if sampled else None
         sizes, squares = members.sizes(), float(weight @ weight) if relative else weighting.total
@@ -208,16 +203,6 @@ class ColumnModel:
             totals=tuple(totals.relabelled(positions, len(classes)) for totals in self.totals),
             sample=self.sample and replace(self.sample, codes=positions[self.sample.codes]),
         )
-
-
-def _totals(
-    group: ColumnGroup, values: Values, members: Membership, vocabulary: Vocabulary | None
-) -> ColumnTotals:
-    if group.family.has_variance:
-        return ColumnTotals.of_moments(values, members)
-    if group.family.vector:
-        return ColumnTotals.of_counts(values, members, vocabulary)
-    return ColumnTotals.of_sums(values, members)
 
 
 def _sample(

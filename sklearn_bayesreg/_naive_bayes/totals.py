@@ -10,6 +10,7 @@ from sklearn.utils import gen_even_slices
 from .._input.keys import Vocabulary, sort_order
 from .._input.totals import check_cells, is_constant, sum_by
 from .._typing import Array, Matrix
+from ..families import Family
 from .values import Values, row_chunks, tiled
 
 #: Up to this many classes, a dense product with class indicators beats a sparse one.
@@ -91,16 +92,17 @@ class ColumnTotals:
     vocabulary: Vocabulary | None = None
 
     @classmethod
-    def of_sums(cls, values: Values, members: Membership) -> Self:
-        return cls(members.present(values), members.sums(values.data))
-
-    @classmethod
-    def of_counts(cls, values: Values, members: Membership, vocabulary: Vocabulary | None) -> Self:
+    def of(
+        cls, family: Family, values: Values, members: Membership, vocabulary: Vocabulary | None
+    ) -> Self:
+        if family.has_variance:
+            return cls._of_moments(values, members)
         total = members.sums(values.data)
-        return cls(total.sum(1, keepdims=True), total, vocabulary=vocabulary)
+        size = total.sum(1, keepdims=True) if family.vector else members.present(values)
+        return cls(size, total, vocabulary=vocabulary)
 
     @classmethod
-    def of_moments(cls, values: Values, members: Membership) -> Self:
+    def _of_moments(cls, values: Values, members: Membership) -> Self:
         """Sum about an origin from a few rows; again about the mean if that lost precision."""
         size, data = members.present(values), values.data
         origin = data[:: len(data) // 64 + 1].mean(0, dtype=float)
@@ -150,8 +152,7 @@ class ColumnTotals:
     def moved(self, positions: Array, vocabulary: Vocabulary) -> Self:
         """Move the categories to new positions in a wider vocabulary."""
         check_cells(len(vocabulary), "categories", len(self.total))
-        total = np.zeros((len(self.total), len(vocabulary)))
-        total[:, positions] = self.total
+        total = np.ascontiguousarray(placed(self.total.T, positions, len(vocabulary)).T)
         return replace(self, total=total, vocabulary=vocabulary)
 
 

@@ -203,9 +203,7 @@ def _refuse(table: Table, group: ColumnGroup, data: Matrix, faults: Array, why: 
 
 
 def _like(data: Matrix, stored: Array) -> Matrix:
-    if not sparse.issparse(data):
-        return stored
-    return with_data(data, stored)
+    return with_data(data, stored) if sparse.issparse(data) else stored
 
 
 def _one_hot(codes: Array, width: int) -> Values:

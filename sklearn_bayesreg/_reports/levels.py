@@ -40,10 +40,8 @@ class LevelEstimates:
         """Any other key of such a model is switched off, and its levels are all average."""
         posterior, family = fitted.posterior, fitted.posterior.family
         assert isinstance(posterior, LevelPosterior)
-        levels, share = (
-            np.arange(len(posterior.size) - 1),
-            posterior.size[:-1] / posterior.size.sum(),
-        )
+        share = posterior.size[:-1] / posterior.size.sum()
+        levels = np.arange(len(share))
         mean, strength = posterior.means[:-1], posterior.level_strength(levels)
         whole = share @ mean
         if fitted.block(key) is None:
@@ -68,16 +66,11 @@ class LevelEstimates:
             row, shared = population.row[:, at], found.shared[:, at]
             variance[:, at] = covariance.sparse_variances(found.rows[at], shared)
             moved = covariance.apply(row)
-            crossed[:, at], whole_variance[:, at] = (
-                found.rows[at] @ moved + shared @ moved,
-                row @ moved,
-            )
+            crossed[:, at] = found.rows[at] @ moved + shared @ moved
+            whole_variance[:, at] = row @ moved
         variance = np.maximum(variance + found.unknown, 1e-300)
-        lever = (
-            _quotient(mean, whole)
-            * whole_slope
-            / np.maximum(found.response * family.mean_slope(mean), 1e-300)
-        )
+        slope = np.maximum(found.response * family.mean_slope(mean), 1e-300)
+        lever = _quotient(mean, whole) * whole_slope / slope
         relative = 1 + lever * (lever * whole_variance - 2 * crossed) / variance
         strength = 1 / np.maximum(variance * found.response**2 * family.information(mean), 1e-300)
         at = fitted.terms.index(key)

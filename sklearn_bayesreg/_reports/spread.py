@@ -160,14 +160,10 @@ class _Spreads:
 
     def _prior_sd(self, basis: Basis, n0: Array) -> Array:
         """A conjugate prior may have one long tail on the link scale, so quantiles measure it."""
-        family, mean, strength = (
-            self.posterior.family,
-            self.posterior.prior_mean,
-            self._strength(n0),
-        )
+        family, mean = self.posterior.family, self.posterior.prior_mean
         if not self._is_skewed(basis):
             return self._normal_sd(n0, np.full(len(mean), 1 / len(mean)) if family.vector else mean)
-        law, arguments = conjugate(family, np.tile(mean, (len(n0), 1)), strength)
+        law, arguments = conjugate(family, np.tile(mean, (len(n0), 1)), self._strength(n0))
         ends = central_interval(law, arguments, 1 - 2 * stats.norm.sf(1))
         low, high = (family.channel_link(family.interior(ends[..., end])) for end in (0, 1))
         return np.sqrt(np.mean(family.own_share(mean) * ((high - low) / 2) ** 2, 1))

@@ -7,6 +7,8 @@ import numpy as np
 #: Stops matplotlib from reading `$`, `_` or `\` in keys and column names as markup.
 AS_TYPED = {"parse_math": False, "usetex": False}
 _MAX_CHARACTERS = 40
+#: An axis may leave out this much of each tail.
+TAIL = 0.005
 #: More intervals than this are thinner than a pixel, and merge into their widest member.
 _MAX_INTERVALS = 300
 
@@ -90,6 +92,10 @@ def crowd_style(n_points: int) -> dict[str, Any]:
 def drawn_intervals(count: int) -> Any:
     """Return the evenly spaced ranks whose intervals are drawn."""
     return np.linspace(0, count - 1, min(count, _MAX_INTERVALS)).round().astype(int)
+
+
+def bulk(values: Any) -> tuple[float, float]:
+    return np.quantile(values, TAIL, method="lower"), np.quantile(values, 1 - TAIL, method="higher")
 
 
 def set_size_scale(ax: Any, sizes: Any) -> None:

@@ -15,6 +15,11 @@ class_of_interest : label, default=None
     "ax": """\
 ax : matplotlib Axes, default=None
     Where to draw; by default on a new figure.""",
+    "returns": """\
+Returns
+-------
+display
+    An instance of this class, with the numbers and the artists as attributes.""",
     "canvas": """\
 ax_ : matplotlib Axes
     The axes drawn on.

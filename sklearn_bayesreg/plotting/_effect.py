@@ -97,18 +97,13 @@ class EffectDisplay:
         ax : matplotlib Axes or array-like of them, default=None
             Where to draw; by default on a new figure. One Axes is divided among several panels.
 
-        Returns
-        -------
-        EffectDisplay
-            The numbers and the artists.
+        {returns}
         """
         model, labels = fitted_model(estimator), estimator._labels()
         check_coverage(coverage)
         channel, label = choose_channel(model, class_of_interest)
-        fitted, limit = (
-            as_normal(model.solution),
-            top if top is None else check_count(top, "top", 1),
-        )
+        fitted = as_normal(model.solution)
+        limit = top if top is None else check_count(top, "top", 1)
         chosen = [
             panel
             for own in (term if isinstance(term, list) else [term])
@@ -125,6 +120,7 @@ class EffectDisplay:
             name = f"effect on {'η' if model.family.vector else 'log odds'} of {as_text(label, 20)}"
         return cls(effects=effects, coverage=coverage, value_name=name).plot(ax, n_cols=n_cols)
 
+    @with_shared_entries
     def plot(self, ax: Any = None, *, n_cols: int = 3) -> Self:
         """Draw a panel for each effect.
 
@@ -135,10 +131,7 @@ class EffectDisplay:
         n_cols : int, default=3
             The panels in each row of the grid.
 
-        Returns
-        -------
-        self
-            With the artists as attributes.
+        {returns}
         """
         axes = get_grid(ax, len(self.effects), check_count(n_cols, "n_cols", 1))
         width = ndtri((1 + self.coverage) / 2)

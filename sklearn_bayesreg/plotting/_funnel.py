@@ -108,10 +108,7 @@ class FunnelDisplay:
             The probability inside each pair of limits. For counts it is at least that.
         {ax}
 
-        Returns
-        -------
-        FunnelDisplay
-            The numbers and the artists.
+        {returns}
         """
         subject = Subject.choose(estimator, term, class_of_interest).require_key()
         coverages: list[Any] = (
@@ -150,10 +147,7 @@ class FunnelDisplay:
         ----------
         {ax}
 
-        Returns
-        -------
-        self
-            With the artists as attributes.
+        {returns}
         """
         ax, style = get_axes(ax), crowd_style(len(self.n))
         (self.points_,) = ax.plot(self.n, self.value, color="C0", **style)

@@ -85,9 +85,8 @@ def find_level(subject: Subject, key: Any) -> int:
 def level_key(subject: Subject, level: int) -> tuple[Any, ...]:
     """Return a level's value in each of its term's columns."""
     solution, key = subject.model.solution, subject.key
-    return tuple(
-        (solution.shown(at, own) if at in key.values else solution.vocabularies[at].values[own])[
-            level
-        ]
+    values = [
+        solution.shown(at, own) if at in key.values else solution.vocabularies[at].values[own]
         for at, own in key.level_values().items()
-    )
+    ]
+    return tuple(own[level] for own in values)

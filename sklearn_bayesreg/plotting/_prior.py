@@ -8,12 +8,10 @@ from numpy.typing import ArrayLike
 
 from .._solver.distributions import conjugate
 from .._typing import Array, TermName
-from ._canvas import add_legend, get_axes, set_labels
+from ._canvas import TAIL, add_legend, bulk, get_axes, set_labels
 from ._docs import with_shared_entries
 from ._subject import Subject, moved
 
-#: The axis leaves out this much of each tail, of the prior and of the raw values.
-_TAIL = 0.005
 #: A prior that outweighs the largest level this many times is far narrower than a pixel.
 _POINT_PRIOR = 1e9
 
@@ -89,10 +87,7 @@ class PriorDisplay:
             Leave out of the histogram the levels with fewer trials, rows or units of exposure.
         {ax}
 
-        Returns
-        -------
-        PriorDisplay
-            The numbers and the artists.
+        {returns}
         """
         subject = Subject.choose(estimator, term, class_of_interest).require_key()
         if subject.n0 == 0:
@@ -130,10 +125,7 @@ class PriorDisplay:
         ----------
         {ax}
 
-        Returns
-        -------
-        self
-            With the artists as attributes.
+        {returns}
         """
         ax, edges = get_axes(ax), self._edges()
         heights = np.histogram(self.raw, edges)[0] / (len(self.raw) * np.diff(edges))
@@ -142,7 +134,7 @@ class PriorDisplay:
         self.line_ = None
         if self.prior is not None:
             # Quantiles resolve a narrow prior. The ends are left out: a density may be infinite.
-            quantiles = self.prior.ppf(np.linspace(_TAIL, 1 - _TAIL, 200))
+            quantiles = self.prior.ppf(np.linspace(TAIL, 1 - TAIL, 200))
             grid = np.union1d(np.linspace(edges[0], edges[-1], 400), quantiles)[1:-1]
             (self.line_,) = ax.plot(grid, self.prior.pdf(grid), color="C0", label="prior")
             # A spike in the prior must not flatten the histogram.
@@ -158,10 +150,9 @@ class PriorDisplay:
 
     def _edges(self) -> Array:
         ends = [
-            np.quantile(self.raw, _TAIL, method="lower"),
-            np.quantile(self.raw, 1 - _TAIL, method="higher"),
+            *bulk(self.raw),
             self.prior_mean,
-            *([] if self.prior is None else self.prior.ppf([_TAIL, 1 - _TAIL])),
+            *([] if self.prior is None else self.prior.ppf([TAIL, 1 - TAIL])),
         ]
         n_bins = int(np.clip(2 * np.sqrt(len(self.raw)), 10, 60))
         # Constant data still needs bins that floats can tell apart.

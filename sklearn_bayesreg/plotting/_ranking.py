@@ -92,15 +92,16 @@ class RankingDisplay:
             Draw only this many of the highest and of the lowest; with neither, draw all.
         {ax}
 
-        Returns
-        -------
-        RankingDisplay
-            The numbers and the artists.
+        {returns}
         """
         subject = Subject.choose(estimator, term, class_of_interest)
         if isinstance(subject.basis, SmoothBasis):
             raise ValueError(f"{subject.term} has no levels or slopes to rank: use EffectDisplay.")
-        columns = subject.columns("key", "estimate", "lower", "upper", coverage=coverage)
+        table, names = (
+            estimator.summary(subject.term, coverage),
+            ("key", "estimate", "lower", "upper"),
+        )
+        columns = {own: table[own if own in table else f"{own}_{subject.label}"] for own in names}
         if not len(columns["key"]):
             raise ValueError("The model has neither keys nor numeric columns to rank.")
         if subject.is_key:
@@ -131,10 +132,7 @@ class RankingDisplay:
         top, bottom : int, default=None
             Draw only this many of the highest and of the lowest; with neither, draw all.
 
-        Returns
-        -------
-        self
-            With the artists as attributes.
+        {returns}
         """
         shown = self._shown(top, bottom)
         named, rows = len(shown) <= _MAX_NAMED, np.arange(1, len(shown) + 1)

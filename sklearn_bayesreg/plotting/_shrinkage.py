@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._typing import TermName
-from ._canvas import add_legend, crowd_style, get_axes, set_labels, set_size_scale
+from ._canvas import add_legend, bulk, crowd_style, get_axes, set_labels, set_size_scale
 from ._docs import with_shared_entries
 from ._subject import Subject
 
@@ -81,10 +81,7 @@ class ShrinkageDisplay:
         {class_of_interest}
         {ax}
 
-        Returns
-        -------
-        ShrinkageDisplay
-            The numbers and the artists.
+        {returns}
         """
         subject = Subject.choose(estimator, term, class_of_interest).require_key()
         levels = subject.levels
@@ -106,10 +103,7 @@ class ShrinkageDisplay:
         ----------
         {ax}
 
-        Returns
-        -------
-        self
-            With the artists as attributes.
+        {returns}
         """
         ax, style = get_axes(ax), crowd_style(len(self.n))
         self.links_ = None
@@ -139,9 +133,8 @@ class ShrinkageDisplay:
 
     def _zoom(self, ax: Any) -> str | None:
         """Leave out a few wild raw values if they would flatten the rest, and say how many."""
-        low = min(np.quantile(self.raw, 0.005, method="lower"), self.estimate.min())
-        high = max(np.quantile(self.raw, 0.995, method="higher"), self.estimate.max())
-        low, high = min(low, np.min(self.prior_mean)), max(high, np.max(self.prior_mean))
+        shown = np.r_[bulk(self.raw), self.estimate, self.prior_mean]
+        low, high = shown.min(), shown.max()
         if not 0 < 2 * (high - low) < np.ptp(self.raw):
             return None
         low, high = ax.set_ylim(low - (high - low) / 20, high + (high - low) / 20)

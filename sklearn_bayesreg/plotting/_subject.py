@@ -55,7 +55,7 @@ def moved(family: RegressionFamily, values: Array, start: Any, end: Any) -> Arra
 class Subject:
     estimator: UncertaintyMixin
     model: Model
-    term: TermName
+    basis: Basis
     channel: int
     #: The class that the channel stands for; None for regressors.
     label: Any
@@ -63,16 +63,12 @@ class Subject:
     @classmethod
     def choose(cls, estimator: Any, term: TermName | None, class_of_interest: Any) -> Self:
         model = fitted_model(estimator)
-        return cls(
-            estimator,
-            model,
-            choose_term(model, estimator._labels(), term).name,
-            *choose_channel(model, class_of_interest),
-        )
+        basis = choose_term(model, estimator._labels(), term)
+        return cls(estimator, model, basis, *choose_channel(model, class_of_interest))
 
     @property
-    def basis(self) -> Basis:
-        return self.model.solution.terms[self.position]
+    def term(self) -> TermName:
+        return self.basis.name
 
     @property
     def is_key(self) -> bool:
@@ -89,17 +85,13 @@ class Subject:
         return self
 
     @property
-    def position(self) -> int:
-        return [term.name for term in self.model.solution.terms].index(self.term)
-
-    @property
     def key(self) -> KeyBasis:
         assert isinstance(self.basis, KeyBasis)
         return self.basis
 
     @property
     def n0(self) -> float:
-        return self.model.solution.n0[self.position]
+        return self.model.solution.n0_of(self.basis)
 
     @property
     def family(self) -> RegressionFamily:
@@ -114,23 +106,15 @@ class Subject:
         expected = (
             np.broadcast_to(found.overall, raw.shape) if found.expected is None else found.expected
         )
+        adjusted = moved(family, raw, expected, found.overall)
+        by_level = raw, expected, adjusted, found.mean, centre, response
         return ChannelLevels(
             order,
             columns["key"],
             key.totals.size[order] * fitted.units.size,
             float(found.overall[self.channel]),
             float(np.broadcast_to(found.unevenness, found.overall.shape)[self.channel]),
-            *(
-                own[order, self.channel]
-                for own in (
-                    raw,
-                    expected,
-                    moved(family, raw, expected, found.overall),
-                    found.mean,
-                    centre,
-                    response,
-                )
-            ),
+            *(own[order, self.channel] for own in by_level),
         )
 
     @property
@@ -157,11 +141,6 @@ class Subject:
     @property
     def term_name(self) -> str:
         return column_text(self.term)
-
-    def columns(self, *names: str, coverage: float = 0.9) -> dict[str, Array]:
-        """Return columns of `summary`; where it has one for each class, this class's."""
-        table = self.estimator.summary(self.term, coverage)
-        return {name: table[name if name in table else f"{name}_{self.label}"] for name in names}
 
 
 def fitted_model(estimator: Any) -> Model:

@@ -103,10 +103,7 @@ class TheoremDisplay:
             Weights of the training and the held-out rows.
         {ax}
 
-        Returns
-        -------
-        TheoremDisplay
-            The numbers and the artists.
+        {returns}
         """
         subject = Subject.choose(estimator, term, class_of_interest).require_key()
         if subject.n0 == 0:
@@ -130,10 +127,7 @@ class TheoremDisplay:
         ----------
         {ax}
 
-        Returns
-        -------
-        self
-            With the artists as attributes.
+        {returns}
         """
         ax = get_axes(ax)
         curves: dict[str, tuple[Array | None, str, dict[str, Any]]] = {
