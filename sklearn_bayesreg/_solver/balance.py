@@ -31,11 +31,11 @@ class BalancedNewton(Newton):
 
     def centred_key(self, key: int) -> tuple[Array, float, Array]:
         """Return a key's centred effects, η's own shift, and the prior's precision for each."""
-        at, penalty = self.design.slices[key], self.penalties[key]
+        at = self.design.slices[key]
         effects, own = self.coefficients[at], self.n0[at, None]
         data = self.design.blocks[key].transpose(self.point.weights)
         prior = own * self.family.information(self._unseen_mean * bounded_exp(effects))
-        return *_centred(effects, data, own * penalty.curvature(), prior), prior
+        return *_centred(effects, data, own * self.penalty.curvature[at], prior), prior
 
     def balanced(self, coefficients: Array) -> Array:
         """Return the nearest coefficients whose predictions add up to the observed total."""

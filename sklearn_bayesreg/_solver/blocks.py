@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import gen_batches
 
+from .._input.batches import batches
 from .._input.integers import factorize, representatives
 from .._input.levels import Levels
 from .._input.patterns import with_data
@@ -154,9 +154,9 @@ class Columns(Block):
 
     def transpose(self, values: Matrix) -> Array:
         product = self.X.T @ values
-        product = product.toarray() if sparse.issparse(product) else product
-        sums = values.sum(0) if sparse.issparse(values) else np.einsum("ik->k", values)
-        return (product - np.outer(self.centre, sums)) * self.scale[:, None]
+        product = product if isinstance(product, np.ndarray) else product.toarray()
+        sums = np.einsum("ik->k", values) if isinstance(values, np.ndarray) else values.sum(0)
+        return (product - self.centre[:, None] * sums) * self.scale[:, None]
 
     def column_squares(self, weights: Array) -> Array:
         weights, X = np.ascontiguousarray(weights), self.X
@@ -190,7 +190,7 @@ class Columns(Block):
         if is_constant(weights):
             return weights[0] * (X.T @ X), weights[0] * (np.ones(len(X)) @ X)
         raw, sums, roots = np.zeros((self.width, self.width)), np.zeros(self.width), weights**0.5
-        for rows in gen_batches(len(X), max(2**16 // self.width, 2048)):  # stays in the cache
+        for rows in batches(len(X), max(2**16 // self.width, 2048)):  # stays in the cache
             part = X[rows] * roots[rows, None]
             raw += part.T @ part
             sums += roots[rows] @ part
@@ -233,7 +233,7 @@ class Expansion(Block):
     def gram(self, weights: Array) -> Array:
         """Return the weighted products of the columns."""
         local = np.zeros((self.local.shape[1],) * 2)
-        for rows in gen_batches(self.n_rows, 2**14):  # the rows of a batch stay in the cache
+        for rows in batches(self.n_rows, 2**14):  # the rows of a batch stay in the cache
             part = self.local if self.n_rows <= 2**14 else self.local[rows]
             weighted = with_data(part, part.data * np.repeat(weights[rows], np.diff(part.indptr)))
             local += (part.T.tocsr() @ weighted).toarray()
@@ -269,7 +269,7 @@ class Design:
         return result
 
     def transpose(self, values: Array) -> Array:
-        return np.vstack([block.transpose(values) for block in self.blocks])
+        return np.concatenate([block.transpose(values) for block in self.blocks])
 
     def take(self, rows: Array | slice) -> "Design":
         if isinstance(rows, slice) and rows == slice(0, self.n_rows):
@@ -282,7 +282,8 @@ class Design:
 
     def positions(self, blocks: Sequence[int]) -> Array:
         """Return where these blocks' coefficients are."""
-        return np.r_[(*(self.slices[at] for at in blocks), slice(0))].astype(np.intp)
+        every = np.arange(self.width)
+        return np.concatenate([every[:0], *(every[self.slices[at]] for at in blocks)])
 
     def distinct(self) -> tuple["Design", Array]:
         """Return one row for each combination of levels, and each row's position among them."""

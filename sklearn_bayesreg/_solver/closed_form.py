@@ -163,12 +163,13 @@ class Evidence:
             slope -= free * share / 2
         return self.hyperprior.posterior(float(slope), 0.0, n0, self.pooled.weak)[0]
 
-    def best_n0(self) -> float:
+    def best_n0(self, tolerance: float = 1e-10) -> float:
         """Small and large levels may each favour an n0 of their own, so all sizes are tried."""
         typical, largest = self.hyperprior.size, self.size.max()
         smallest = max(self.size.min(), min(self.pooled.weak, typical))
         bounds = np.log([EPSILON * min(smallest, self.pooled.weak), 1e6 * max(largest, typical)])
-        best = maximize(self.slope, np.log(smallest / 3), np.log(largest + smallest), tuple(bounds))
+        first, last = np.log([smallest / 3, largest + smallest])
+        best = maximize(self.slope, first, last, tuple(bounds), tolerance)
         return np.inf if self.prior.ml and best == bounds[1] else float(np.exp(best))
 
     def log_n0_variance(self, n0: float) -> float:

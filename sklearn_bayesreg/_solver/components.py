@@ -48,7 +48,7 @@ class Measures:
         It lets a trial's variance grow with other effects' uncertainty, which it cannot do.
         Crossed keys of small levels would be shrunk too far.
         """
-        leverage = np.clip(self.df_per_trial - (own + 1) / size, 0, 1)
+        leverage = min(max(self.df_per_trial - (own + 1) / size, 0), 1)
         return leverage * df / 2 * self.newton.family.has_trials
 
 
@@ -98,11 +98,13 @@ class KeyStrength(Component):
     ) -> None:
         assert key.levels is not None
         hyperprior = key_hyperprior(newton.family, key.levels, prior, pooled)
-        super().__init__(term, [np.r_[at]], replace(hyperprior, unproven=_UNPROVEN), pooled)
+        super().__init__(
+            term, [np.arange(at.start, at.stop)], replace(hyperprior, unproven=_UNPROVEN), pooled
+        )
         self._levels, self._earlier = key.levels, key.start
         if key.start is None:
             alone = Evidence(newton.family, key.levels, replace(prior, n0=(None,), ml=False))
-            self._n0 = alone.best_n0()
+            self._n0 = alone.best_n0(tolerance=0.01)
             self.alone = alone.dispersion(self._n0, alone.prior_mean(self._n0), profile=True)
             self.explained = self.alone / self._n0 * (not key.has_children)
 
@@ -143,9 +145,8 @@ class KeyStrength(Component):
         information = max(information - (df / 2) ** 2 / fit.noise_information, information / 4)
         # Fisher scoring in the variance, where a hyperprior's pull is also its curvature.
         information += max(self.hyperprior.trust * evidence - slope, 0.0) + 1e-300
-        return np.array([slope]), -np.log(
-            np.clip([1 - slope / information], *np.exp([-MAX_STEP, MAX_STEP]))
-        )
+        ratio = max(1 - slope / information, np.exp(-MAX_STEP))
+        return np.array([slope]), np.array([max(-np.log(ratio), -MAX_STEP)])
 
 
 class NormalStrength(Component):
@@ -171,7 +172,7 @@ class NormalStrength(Component):
         mode = self.hyperprior.centre(self._unit * self.pooled.weak) / 2
         shared = np.where(np.isnan(self._earlier), mode, self._earlier)
         ratios = np.nan_to_num(self._earlier_own / shared[self.owner], nan=1.0)
-        return np.log(np.r_[shared, ratios[self._heavy]])
+        return np.log(np.concatenate([shared, ratios[self._heavy]]))
 
     def n0(self, state: Array) -> Array:
         logs = state[self.owner]
@@ -225,7 +226,9 @@ class NormalStrength(Component):
         n0 = np.exp(state[: self.n_batches] + grid)
         slope = self.hyperprior.posterior(slope, 0.0, n0, self._unit * weak)[0]
         best = grid[(slope.cumsum(0) - slope / 2).argmax(0), 0]
-        return np.r_[best * (seen & (np.abs(best) > MAX_STEP)), np.zeros(len(self._heavy))]
+        return np.concatenate(
+            [best * (seen & (np.abs(best) > MAX_STEP)), np.zeros(len(self._heavy))]
+        )
 
 
 def _rescaled(credibility: Array, paid: Array, factor: Array) -> tuple[Array, Array]:

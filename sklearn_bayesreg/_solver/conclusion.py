@@ -70,7 +70,7 @@ def conclude(
     coefficients = family.identify(_coefficients(learner)) * np.isfinite(n0)[:, None]
     coefficients = mixed(learner.mixing, coefficients)
     coefficients[-1] += newton.offset + newton.totals.origin
-    given_mean, values = learner.prior.mean, newton.penalty_values()
+    given_mean, values = learner.prior.mean, newton.penalty.values
     tight = newton.precision()
     hessians, inflation = _hessians(learner)
     loose = tight / loosening[:, None] / inflation
@@ -112,9 +112,9 @@ def _allow_for_heavy_tails(learner: Learner, precision: Array) -> None:
     newton = learner.newton
     learned = {component.term for component in learner.components if not learner.prior.ml}
     for term in learner.keys.keys() & learned:
-        at, penalty = newton.design.slices[term], newton.penalties[term]
-        pull = newton.n0[at] @ row_sums(np.square(penalty.gradient())) / learner.dispersion
-        expected = learner.credibility[at] @ row_sums(penalty.curvature())
+        at, penalty = newton.design.slices[term], newton.penalty
+        pull = newton.n0[at] @ row_sums(np.square(penalty.gradient[at])) / learner.dispersion
+        expected = learner.credibility[at] @ row_sums(penalty.curvature[at])
         precision[at] /= max(pull / expected, 1.0) if expected > 0 else 1.0
 
 
@@ -166,12 +166,7 @@ def _evidence(
         loss += newton.point.loss
     fixed, ranks, share = learner.n0 == 0, newton.ranks, free_share(newton)
     precision = held(tight / inflation, fixed)
-    at_zero = np.vstack(
-        [
-            shape(family, newton.prior_mean, np.zeros(newton.coefficients[at].shape)).curvature()
-            for shape, at in zip(newton.shapes, newton.design.slices, strict=True)
-        ]
-    )
+    at_zero = newton.penalty_at(np.zeros(tight.shape)).curvature
     at_zero = np.where(fixed[:, None], precision, newton.n0[:, None] * at_zero / inflation)
 
     def compute() -> float:

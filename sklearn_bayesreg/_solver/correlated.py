@@ -4,6 +4,7 @@ The solver's priors are diagonal, so it works along the covariance's eigenvector
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -92,7 +93,7 @@ class CovarianceStrength(Component):
             information.diagonal()[rows == columns] + curvature
         )
         root = rotation.axes * np.sqrt(rotation.variances)
-        self._record_errors(root, evidence, information)
+        rotation.shared.errors = partial(_errors, root, self._changes, evidence, information)
         # Where a variance wants to fall to zero, that pull is also its curvature.
         own = np.sqrt(curvature[rows] * curvature[columns]) + np.maximum(-slope[rows, rows], 0)
         information = self.hyperprior.trust * information + np.diag(own * (1 + (rows != columns)))
@@ -111,7 +112,7 @@ class CovarianceStrength(Component):
     def _likelihood(self, fit: Measures) -> tuple[Array, Array]:
         """Return the slope in the relative covariance, and the information about its entries."""
         newton, n, blocks = fit.newton, self.n_batches, self.rotation.blocks
-        each = np.mean([factor.level_credibility(blocks) for factor in fit.factors], axis=0)
+        each = np.array([factor.level_credibility(blocks) for factor in fit.factors]).mean(0)
         spread = np.sqrt(self.rotation.variances)[:, None]
         pulls = newton.prior_gradient()[self.members].reshape(n, -1) * spread
         effects = (newton.coefficients + fit.skew)[self.members].reshape(n, -1) / spread
@@ -123,12 +124,6 @@ class CovarianceStrength(Component):
         information = fit.free * information / 2 - np.outer(shared, shared) / fit.noise_information
         return ((paid + paid.T) / 2 - df) / 2, information
 
-    def _record_errors(self, root: Array, evidence: Array, information: Array) -> None:
-        changes, inverse = root @ self._changes @ root.T, _inverse(information)
-        self.rotation.shared.errors = np.einsum("pab,pq,qcd->abcd", changes, inverse, changes)
-        scores = inverse @ np.einsum("pab,ab->p", self._changes, evidence)
-        self.rotation.shared.pull = np.tensordot(scores, changes, 1)
-
     def _state(self, covariance: Array) -> Array:
         """A variance stops where no level's data could show it, or rounding would."""
         variances, axes = np.linalg.eigh(covariance)
@@ -136,9 +131,20 @@ class CovarianceStrength(Component):
         covariance = axes * np.maximum(variances, least) @ axes.T
         root = np.linalg.cholesky(covariance)
         ratios = (root / root.diagonal()[:, None])[self._below]
-        return np.r_[-np.log(covariance.diagonal()), np.arcsinh(ratios)]
+        return np.concatenate([-np.log(covariance.diagonal()), np.arcsinh(ratios)])
+
+
+def _errors(
+    root: Array, changes: Array, evidence: Array, information: Array
+) -> tuple[Array, Array]:
+    entries, inverse = root @ changes @ root.T, _inverse(information)
+    scores = inverse @ np.einsum("pab,ab->p", changes, evidence)
+    return np.einsum("pab,pq,qcd->abcd", entries, inverse, entries), np.tensordot(
+        scores, entries, 1
+    )
 
 
 def _inverse(information: Array) -> Array:
-    scale = np.sqrt(np.outer(*[information.diagonal() + 1e-150] * 2))
+    scale = np.sqrt(information.diagonal() + 1e-150)
+    scale = scale * scale[:, None]
     return np.linalg.inv(information / scale + 1e-9 * np.eye(len(scale))) / scale

@@ -1,6 +1,6 @@
 """What a term hands to the solver: a block, the shape of its prior, and that prior's strength."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby
 from typing import cast
@@ -45,9 +45,8 @@ class Correlated:
     learned: bool = True
     #: Unpenalised coefficients maximise the marginal likelihood, and not the joint one.
     marginal: bool = False
-    #: The variance of each entry's estimate, and how far the likelihood alone would move it.
-    errors: Array | None = None
-    pull: Array | None = None
+    #: Gives the variance of each entry's estimate, and how far the likelihood alone would move it.
+    errors: Callable[[], tuple[Array, Array]] | None = None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
+from math import prod
 from typing import Self, cast
 
 import numpy as np
@@ -173,7 +174,7 @@ class Hessian:
     def turned(self, turn: Array) -> "Hessian":
         """Return it for eliminated blocks that are these mixtures of the present ones."""
         result, links = copy.copy(self), self.eliminated_core
-        result.levels = np.tensordot(turn, turn @ self.levels, 1)
+        result.levels = np.einsum("ab,bcl->acl", turn, turn @ self.levels)
         result.diagonal = self.diagonal.copy()
         result.diagonal[self.partition.positions[0]] = result.levels.diagonal().T.ravel()
         result.eliminated_core = mixed([(np.arange(links.shape[0]), turn)], links)
@@ -239,12 +240,12 @@ def _assemble(parts: list[list[Matrix]]) -> Matrix:
     flat = [part for row in parts for part in row]
     if len(flat) == 1:
         return flat[0]
-    if 20 * sum(part.size for part in flat) > sum(np.prod(part.shape) for part in flat):
-        return np.block([[_dense(part) for part in row] for row in parts])
+    if 20 * sum(part.size for part in flat) > sum(prod(part.shape) for part in flat):
+        return np.concatenate([np.concatenate(list(map(_dense, row)), axis=1) for row in parts])
     return sparse.block_array(
         [[sparse.csr_array(part) for part in row] for row in parts], format="csr"
     )
 
 
 def _dense(matrix: Matrix) -> Array:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

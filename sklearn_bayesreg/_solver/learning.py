@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -64,11 +65,12 @@ class Learner:
         self.credibility = np.zeros(design.width)
         self._factors: list[Factorization] = []
         starts = [component.start(self._first_dispersion) for component in self.components]
-        #: Where each component's state starts.
-        self._heads = np.cumsum([0, *map(len, starts)])[:-1]
+        edges = [0, *accumulate(map(len, starts))]
+        #: Where each component's state is.
+        self._slices = [slice(*pair) for pair in pairwise(edges)]
         #: Of each block, or 0 if it is not grouped; and each batch's block and place in the state.
         self._n_levels = np.array([b.width * isinstance(b, Grouped) for b in design.blocks])
-        pairs = zip(self.components, self._heads, strict=True)
+        pairs = zip(self.components, edges, strict=False)
         batches = [(c.term, head + at) for c, head in pairs for at in range(c.n_batches)]
         self._batch_terms, self._batch_slots = np.reshape(batches, (-1, 2)).astype(np.intp).T
         self._set_state(np.concatenate([*starts, []]))
@@ -79,16 +81,18 @@ class Learner:
 
     def shared_n0(self) -> list[Array]:
         """Return each component's n0 for each batch. Plain likelihood may have switched it off."""
-        most = 1e5 * self._data if self.prior.ml else np.full(len(self._data), np.inf)
-        return [c.shared_n0(own, most[c.members[0]]) for c, own in self._parts()]
+        most = 1e5 if self.prior.ml else np.inf
+        return [c.shared_n0(own, most * self._data[c.members[0]]) for c, own in self._parts()]
 
     def learn(self) -> bool:
         """Move to the best priors; return whether they settled."""
         start, settled = self._state.copy(), self.climb()
         first, core = self._state, self.newton.partition.core
         ratios = {
-            head: rival_ratio(self.newton, component.term, block, self.dispersion)
-            for head, component in zip(self._heads, self.components, strict=True)
+            at.start: rival_ratio(
+                self.newton, component.term, block, self.dispersion, self.prior.ml
+            )
+            for at, component in zip(self._slices, self.components, strict=True)
             for block in core
             if component.term in self.keys and self.effects[block].contested
         }
@@ -115,7 +119,7 @@ class Learner:
         # Plain likelihood maximises over unpenalised terms, as lme4 does.
         held = (self.n0 == 0) & bool((self.prior.ml and self.components) or self.is_marginal)
         self._factors = [f.holding(held) for f in newton.factors] if held.any() else newton.factors
-        self.credibility = np.mean([factor.credibility() for factor in self._factors], 0) * ~held
+        self.credibility = np.array([f.credibility() for f in self._factors]).mean(0) * ~held
 
     def update_dispersion(self, profile: bool) -> None:
         """`profile` asks for the Gaussian's likeliest value, and not its residuals' mean square."""
@@ -144,7 +148,7 @@ class Learner:
         self.newton.n0 = np.where(self.n0 > 0, workable, _TINY * self._data)
 
     def _parts(self) -> list[tuple[Component, Array]]:
-        return list(zip(self.components, np.split(self._state, self._heads[1:]), strict=False))
+        return [(c, self._state[at]) for c, at in zip(self.components, self._slices, strict=True)]
 
     def climb(self, max_rounds: int = MAX_ROUNDS, staleness: float = 0.05) -> bool:
         """Move to the nearest maximum; return whether it was reached."""
@@ -156,7 +160,7 @@ class Learner:
         largest = 1e-300
         for round_number in range(1, max_rounds + 1):
             # The coefficients need be no more exact than n0 is so far.
-            nats = 1e-12 if exact else float(np.clip(gain / 100, 1e-4 * n_batches, 1.0))
+            nats = 1e-12 if exact else min(max(gain / 100, 1e-4 * n_batches), 1.0)
             fit = self._fit(nats, staleness)
             df = fit.credibility.sum()
             self.report(f"round {round_number}: {df:.1f} df, dispersion {fit.dispersion:.6g}")
@@ -177,9 +181,8 @@ class Learner:
     def _jump(self, fit: Measures, step: Array) -> bool:
         jumps = np.concatenate([c.jump(own, fit, self._weak(c)) for c, own in self._parts()])
         if jumps.any():
-            steps, moved = np.split(step, self._heads[1:]), np.split(jumps, self._heads[1:])
-            for component, own, jump in zip(self.components, steps, moved, strict=True):
-                own[component.n_batches :] *= not jump.any()
+            for component, at in zip(self.components, self._slices, strict=True):
+                step[at][component.n_batches :] *= not jumps[at].any()
             self._set_state(self._state + np.where(jumps, jumps, step))
         return bool(jumps.any())
 
@@ -199,7 +202,7 @@ class Learner:
             dispersion=self.dispersion,
             credibility=self.credibility,
             free=self.family.free_parameters(newton.totals.channels),
-            paid=2 * newton.n0 * newton.penalty_values() / self.dispersion,
+            paid=2 * newton.n0 * newton.penalty.values / self.dispersion,
             skew=self._skew(),
             df_per_trial=self.credibility.sum() / pooled.size,
             noise_information=pooled.rows / 2 if is_profiled else np.inf,
@@ -233,7 +236,7 @@ class Learner:
         found = [np.array(c.step(own, fit, self._weak(c))) for c, own in self._parts()]
         for values, n0 in zip(found, self.shared_n0(), strict=True):
             values[:, : len(n0)] *= np.isfinite(n0)
-        slope, step = np.hstack(found)
+        slope, step = np.concatenate(found, axis=1)
         return slope, step
 
     def _weak(self, component: Component) -> float:

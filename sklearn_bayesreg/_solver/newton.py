@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from .._input.totals import Totals, is_constant
+from .._input.totals import Totals, constant, is_constant
 from .._typing import Array
 from ..families._regression import RegressionFamily
 from .blocks import Design, Grouped
@@ -14,7 +14,7 @@ from .factorization import Factorization
 from .hessian import Hessian, Partition
 from .krylov import conjugate_gradient
 from .mixing import mixed
-from .penalties import Conjugate, Penalty
+from .penalties import Conjugate, Joined, Penalty
 from .point import Point
 
 MAX_STEPS = 200
@@ -43,6 +43,7 @@ class Newton:
         A factorisation may take these `flops`.
         """
         self.family, self.design, self.totals, self.shapes = family, design, totals, penalties
+        self._runs = Joined.runs(family, penalties, design.slices)
         self.prior_mean, self.learns_mean = prior_mean, learns_mean
         self.offset = family.identify(family.link(prior_mean))
         self.n0 = np.zeros(design.width)
@@ -71,23 +72,27 @@ class Newton:
     def point(self) -> Point:
         return Point(self.family, self.totals, self.design.apply(self.coefficients) + self.offset)
 
+    @cached_property
+    def penalty(self) -> Joined:
+        """The prior's, for each unit of n0."""
+        return self.penalty_at(self.coefficients)
+
+    def penalty_at(self, coefficients: Array) -> Joined:
+        return Joined(self.family, self.prior_mean, coefficients, self._runs)
+
     def precision(self) -> Array:
         """Return the diagonal of the prior's Hessian."""
-        return self.n0[:, None] * np.vstack([penalty.curvature() for penalty in self.penalties])
+        return self.n0[:, None] * self.penalty.curvature
 
     def prior_gradient(self) -> Array:
-        return self.n0[:, None] * np.vstack([penalty.gradient() for penalty in self.penalties])
-
-    def penalty_values(self) -> Array:
-        """Return each coefficient's penalty for each unit of n0."""
-        return np.concatenate([penalty.values() for penalty in self.penalties])
+        return self.n0[:, None] * self.penalty.gradient
 
     def levels(self, key: int) -> tuple[Array, Array, Array]:
         """Return a key's own means, and the data's and the prior's precision for each level."""
-        at, penalty = self.design.slices[key], self.penalties[key]
-        assert isinstance(penalty, Conjugate)
-        data = np.column_stack([hessian.diagonal[at] for hessian in self.hessians])
-        return self.family.interior(penalty.mean), data, self.n0[at, None] * penalty.curvature()
+        at = self.design.slices[key]
+        mean = Conjugate(self.family, self.prior_mean, self.coefficients[at]).mean
+        data = np.array([hessian.diagonal[at] for hessian in self.hessians]).T
+        return self.family.interior(mean), data, self.n0[at, None] * self.penalty.curvature[at]
 
     def renew_hessians(self, staleness: float) -> None:
         """The weights are kept if no η has moved by more than `staleness`."""
@@ -119,7 +124,7 @@ class Newton:
         can_turn = blocks == self.partition.eliminated and not self.partition.iterated
         self.hessians = [hessian.turned(turn) for hessian in self.hessians] if can_turn else []
         self.coefficients = mixed(mixing, self.coefficients)
-        self._set_penalties()
+        vars(self).pop("penalty", None)
 
     def solve_from_hessian(self) -> bool:
         """The Gaussian's mode follows from an earlier one with no pass over the rows, if exact."""
@@ -135,7 +140,7 @@ class Newton:
     def channel_weights(self) -> list[Array]:
         if not self.steps and is_constant(self.totals.size):  # constant weights spare a copy of X
             common = self.totals.size[0] * self.family.information(self.point.mean[:1])[0]
-            return [np.broadcast_to(weight, self.design.n_rows) for weight in common]
+            return [constant(weight, self.design.n_rows) for weight in common]
         if self.family.quadratic:
             return [self.totals.size]
         return list(np.ascontiguousarray(self.point.weights.T))
@@ -210,7 +215,7 @@ class Newton:
 
     def _objective(self) -> float:
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            penalty = self.n0 @ self.penalty_values() + np.sum(self.tilt * self.coefficients)
+            penalty = self.n0 @ self.penalty.values + np.sum(self.tilt * self.coefficients)
             return self.point.loss + float(penalty)
 
     def _follow_mean(self) -> None:
@@ -221,12 +226,13 @@ class Newton:
         # A key's effects recentre when its prior's skew changes, and the intercept answers. With
         # that gain this is Newton's step; the plain one overshoots where n0 is under one trial.
         family, information = self.family, self.family.information(self.prior_mean).sum()
-        keys = [penalty for penalty in self.penalties if isinstance(penalty, Conjugate)]
-        gain = 1 + sum(max(information / key.curvature().sum(1).mean() - 1, 0) for key in keys)
+        pairs = zip(self.shapes, self.design.slices, strict=True)
+        keys = [self.penalty.curvature[at] for shape, at in pairs if shape is Conjugate]
+        gain = 1 + sum(max(information * len(key) / key.sum() - 1, 0) for key in keys)
         eta = family.link(self.prior_mean)
         eta = eta + (family.link(family.interior(mean)) - eta) / gain
         self.prior_mean = family.interior(family.inverse_link(eta))
-        self._set_penalties()
+        vars(self).pop("penalty", None)
 
     def _followed_mean(self) -> Array:
         return self._unseen_mean
@@ -244,18 +250,10 @@ class Newton:
 
     def _move(self, coefficients: Array, eta: Array | None = None) -> None:
         self.coefficients, self.squares = coefficients, None
-        for stale in "point", "_data_gradient":
+        for stale in "point", "penalty", "_data_gradient", "_unseen_mean":
             vars(self).pop(stale, None)
         if eta is not None:
             self.point = Point(self.family, self.totals, eta)
-        vars(self).pop("_unseen_mean", None)
-        self._set_penalties()
-
-    def _set_penalties(self) -> None:
-        self.penalties = [
-            shape(self.family, self.prior_mean, self.coefficients[at])
-            for shape, at in zip(self.shapes, self.design.slices, strict=True)
-        ]
 
     @cached_property
     def _data_gradient(self) -> Array:
@@ -263,10 +261,9 @@ class Newton:
 
     def _precondition(self, gradient: Array) -> Array:
         pairs = zip(self.factors, gradient.T, strict=True)
-        return self.family.identify(np.column_stack([f.precondition(g) for f, g in pairs]))
+        return self.family.identify(np.array([f.precondition(g) for f, g in pairs]).T.copy())
 
     def _apply_hessian(self, direction: Array) -> Array:
-        pairs = zip(self.penalties, self.design.slices, strict=True)
-        prior = np.vstack([penalty.apply_hessian(direction[at]) for penalty, at in pairs])
+        prior = self.penalty.apply_hessian(direction)
         curved = self.point.apply_information(self.design.apply(direction))
         return self.design.transpose(curved) + self.n0[:, None] * prior

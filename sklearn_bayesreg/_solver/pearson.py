@@ -66,7 +66,7 @@ def fitted_dispersion(
         squares = chi_square(newton.point, pooled.mean)
         newton.squares = squares if family.quadratic else None
     if profile and family.quadratic:
-        squares += 2 * float(newton.n0 @ newton.penalty_values())
+        squares += 2 * float(newton.n0 @ newton.penalty.values)
         used = 0.0 if prior.ml else credibility[n0 == 0].sum()
     for term, levels in keys.items():
         own = credibility[newton.design.slices[term]]

@@ -1,6 +1,7 @@
 """The shapes of prior that coefficients can have, as a penalty for each unit of n0."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -81,8 +82,9 @@ class Normal(Penalty):
     """
 
     def __init__(self, family: RegressionFamily, prior_mean: Array, coefficients: Array) -> None:
-        equal = np.full(len(prior_mean), 1 / len(prior_mean))
-        super().__init__(family, equal if family.vector else prior_mean, coefficients)
+        if family.vector:
+            prior_mean = np.full(len(prior_mean), 1 / len(prior_mean))
+        super().__init__(family, prior_mean, coefficients)
 
     def values(self) -> Array:
         return row_sums(self.coefficients * self.gradient()) / 2
@@ -91,7 +93,49 @@ class Normal(Penalty):
         return self.apply_hessian(self.coefficients)
 
     def curvature(self) -> Array:
-        return np.broadcast_to(self.family.information(self.prior_mean), self.coefficients.shape)
+        return self.family.information(self.prior_mean)[None].repeat(len(self.coefficients), 0)
 
     def apply_hessian(self, direction: Array) -> Array:
         return self.family.apply_information(self.prior_mean, direction)
+
+
+Runs = list[tuple[type[Penalty], slice]]
+
+
+class Joined:
+    """The penalties of all blocks, end to end. Each array is made on first use."""
+
+    def __init__(
+        self, family: RegressionFamily, prior_mean: Array, coefficients: Array, runs: Runs
+    ) -> None:
+        self._parts = [(shape(family, prior_mean, coefficients[at]), at) for shape, at in runs]
+        self._is_diagonal = family.is_canonical and not family.vector
+
+    @staticmethod
+    def runs(
+        family: RegressionFamily, shapes: Sequence[type[Penalty]], slices: Sequence[slice]
+    ) -> Runs:
+        """Neighbours of one shape cost less as one. For the Gaussian, every shape is normal."""
+        runs: Runs = []
+        for own, at in zip(shapes, slices, strict=True):
+            shape = Normal if family.quadratic else own
+            start = runs.pop()[1].start if runs and runs[-1][0] is shape else at.start
+            runs.append((shape, slice(start, at.stop)))
+        return runs
+
+    @cached_property
+    def values(self) -> Array:
+        return np.concatenate([penalty.values() for penalty, _ in self._parts])
+
+    @cached_property
+    def gradient(self) -> Array:
+        return np.concatenate([penalty.gradient() for penalty, _ in self._parts])
+
+    @cached_property
+    def curvature(self) -> Array:
+        return np.concatenate([penalty.curvature() for penalty, _ in self._parts])
+
+    def apply_hessian(self, direction: Array) -> Array:
+        if self._is_diagonal:
+            return self.curvature * direction
+        return np.concatenate([penalty.apply_hessian(direction[at]) for penalty, at in self._parts])

@@ -6,12 +6,13 @@ from .._typing import Array
 from .newton import Newton
 
 
-def rival_ratio(newton: Newton, key: int, block: int, dispersion: float) -> float:
+def rival_ratio(newton: Newton, key: int, block: int, dispersion: float, ml: bool) -> float:
     """Return what multiplies the key's variance at a better maximum, or 1 if there seems none.
 
     A slope may be one thing within levels and another between them. As it moves by δ with the
     key's variance at its best, the likelihood within levels is quadratic, and that between them
-    is `−L / 2 × log` of the levels' sum of squares.
+    is `−L / 2 × log` of the levels' sum of squares. Unless under `ml`, the intercept takes one
+    level from a fall, and the hyperprior two.
     """
     design, point, best = newton.design, newton.point, (0.5, 1.0)
     levels, columns = design.blocks[key], design.blocks[block]
@@ -36,7 +37,8 @@ def rival_ratio(newton: Newton, key: int, block: int, dispersion: float) -> floa
             [shares * _ratio(within_score, within), shares * _ratio(between_score, between)]
         )
         squares = np.maximum(1 + delta * (delta * between - 2 * between_score) / levels.width, 1e-4)
-        gain = delta * (within_score - delta * within / 2) - levels.width / 2 * np.log(squares)
+        degrees = levels.width - 3 * (not ml) * (squares < 1)
+        gain = delta * (within_score - delta * within / 2) - degrees / 2 * np.log(squares)
         gain *= np.abs(np.log(squares)) > 1
         best = max(best, (gain.max(), squares.flat[gain.argmax()]))
     return float(best[1])

@@ -12,7 +12,11 @@ STEP = 1.5
 
 
 def maximize(
-    slope: Callable[[float], float], first: float, last: float, bounds: tuple[float, float]
+    slope: Callable[[float], float],
+    first: float,
+    last: float,
+    bounds: tuple[float, float],
+    tolerance: float = 1e-10,
 ) -> float:
     """Return the highest maximum, or a bound.
 
@@ -25,7 +29,7 @@ def maximize(
     while slope(points[-1]) >= 0 and points[-1] < high:
         points.append(min(points[-1] + STEP, high))
     peaks = [
-        brentq(slope, a, b, xtol=1e-10) for a, b in pairwise(points) if slope(a) >= 0 > slope(b)
+        brentq(slope, a, b, xtol=tolerance) for a, b in pairwise(points) if slope(a) >= 0 > slope(b)
     ]
     peaks = [low, *peaks] if slope(points[0]) < 0 else peaks
     peaks = [*peaks, high] if slope(points[-1]) >= 0 else peaks

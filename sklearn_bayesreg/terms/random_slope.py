@@ -221,11 +221,12 @@ class SharedCovariance:
         prior, shift = self.prior, self._to_zero
         covariance = shift @ cast(Array, prior.covariance) @ shift.T
         variances, slopes = covariance.diagonal(), []
-        if prior.errors is None or prior.pull is None:
+        if prior.errors is None:
             return 1 / variances, self.slopes
         correlations = covariance / np.sqrt(np.outer(variances, variances))
-        errors = np.einsum("ia,ib,ic,id,abcd->i", *[shift] * 4, prior.errors) / variances**2
-        errors = np.column_stack([errors, (shift @ prior.pull @ shift.T).diagonal() / variances])
+        entries, pull = prior.errors()
+        errors = np.einsum("ia,ib,ic,id,abcd->i", *[shift] * 4, entries) / variances**2
+        errors = np.column_stack([errors, (shift @ pull @ shift.T).diagonal() / variances])
         for row, slope in enumerate(self.slopes, 1):
             form = correlations[row, :row].tolist() + [MARGINAL] * prior.marginal
             term = RandomSlope.of(slope.term.columns, form)
