@@ -16,14 +16,15 @@ def one_key_evidence(posterior: LevelPosterior, levels: Totals, learns_noise: bo
     family, n0, size = posterior.family, posterior.n0, levels.size[:, None]
     prior_mean = np.broadcast_to(posterior.seen_priors - levels.origin, levels.total.shape)
     if family.quadratic:
-        rows, weight = levels.rows.sum(), shrinkage(size, n0)
+        weight = shrinkage(size, n0)
         squares = (
             levels.full_scatter().sum() + (size * weight * (levels.means() - prior_mean) ** 2).sum()
         )
-        likeliest = Pooled(family, levels, Prior(()), False).dispersion(squares, rows)
-        noise = likeliest if learns_noise else posterior.dispersion
+        noise = None if learns_noise else posterior.dispersion
         determinant = -np.log(weight).sum() if n0 > 0 else 0.0
-        return float(-(squares / noise + rows * np.log(2 * np.pi * noise) + determinant) / 2)
+        return (
+            -Pooled(family, levels, Prior(()), False).normal_loss(squares, noise) - determinant / 2
+        )
     mean = family.interior(posterior_mean(family, prior_mean, n0, levels.means(), size))
     if 0 < n0 < 1e7 * size.max():  # beyond it the normalisers cancel, and levels are as one
         gained = family.log_normalizer(n0 + size, mean) - family.log_normalizer(n0, prior_mean)

@@ -156,12 +156,11 @@ def _evidence(
 
     Unpenalised coefficients are maximised over, and so is the Gaussian's noise unless it is given.
     """
-    newton, family, rows = learner.newton, learner.family, learner.pooled.rows
+    newton, family, pooled = learner.newton, learner.family, learner.pooled
     loss = float(newton.n0 @ penalties)
     if family.quadratic:
-        squares = 2 * loss + (newton.squares or chi_square(newton.point, learner.pooled.mean))
-        noise = learner.prior.dispersion or learner.pooled.dispersion(squares, rows)
-        loss = (squares / noise + rows * np.log(2 * np.pi * noise)) / 2
+        squares = 2 * loss + (newton.squares or chi_square(newton.point, pooled.mean))
+        loss = pooled.normal_loss(squares, learner.prior.dispersion)
     else:
         loss += newton.point.loss
     fixed, ranks, share = learner.n0 == 0, newton.ranks, free_share(newton)

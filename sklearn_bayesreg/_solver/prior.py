@@ -87,6 +87,11 @@ class Pooled:
             return self.variance
         return max(squares / degrees, self.least_dispersion)
 
+    def normal_loss(self, squares: float, noise: float | None) -> float:
+        """Return the Gaussian's loss on all rows, at this noise variance or else the likeliest."""
+        noise = noise or self.dispersion(squares, self.rows)
+        return float(squares / noise + self.rows * np.log(2 * np.pi * noise)) / 2
+
 
 def weak_n0(family: RegressionFamily, mean: Array) -> float:
     """Return the n0 of a prior that says little: one unit of information about η.
