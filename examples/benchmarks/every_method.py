@@ -259,12 +259,13 @@ def latency():
     X = X.assign(**{key: "k" + X[key].astype(str) for key in keys})  # CatBoost's quicker form
     ours = estimator("bernoulli").fit(X, y)
     peer = catboost.CatBoostClassifier(cat_features=keys, verbose=0, allow_writing_files=False)
-    alone = partial(peer.fit(X, y).predict_proba, X[:1], thread_count=1)
-    for kind, row in {"frame": X[:1], "dict": X[:1].to_dict("records")}.items():
+    peer.fit(X, y)
+    frames = {"pandas": X[:1], "polars": pl.from_pandas(X[:1])}
+    for kind, row in (frames | {"dict": X[:1].to_dict("records")}).items():
         compare(
             f"one row of a searched model, {kind}",
             partial(ours.predict_proba, row),
-            alone,
+            partial(peer.predict_proba, frames.get(kind, X[:1]), thread_count=1),
             repeats=200,
         )
     ours, peer = (

@@ -223,6 +223,16 @@ def plain_array(column: Column) -> Array | None:
     return None
 
 
+def as_text(column: Column) -> Array | None:
+    """Return the column as Python strings, if it holds nothing else and is not coded."""
+    if isinstance(column, nw.Series):
+        column = object_array(column.to_list()) if column.dtype == nw.String else None
+    elif not isinstance(column, np.ndarray):
+        is_text = isinstance(column.dtype, get_pandas().StringDtype)
+        column = np.asarray(column.array) if is_text else None
+    return column if column is not None and set(map(type, column)) == {str} else None
+
+
 def distinct_values(column: Column) -> tuple[Array, Array]:
     """Return a column's distinct values in their own types, and each row's position there."""
     column = _simplified(column)

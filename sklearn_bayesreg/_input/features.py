@@ -24,6 +24,8 @@ class Features:
     _placed: dict[int, Array] = field(default_factory=dict, init=False)
 
     def take(self, rows: slice) -> "Features":
+        if rows == slice(0, self.n_rows):
+            return self
         codes, spelled = (
             {at: own[rows] for at, own in d.items()} for d in (self.codes, self.spelled)
         )

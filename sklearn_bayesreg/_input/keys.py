@@ -14,6 +14,7 @@ import numpy as np
 from .._typing import Array
 from .columns import (
     Column,
+    as_text,
     distinct_values,
     is_missing,
     number_objects,
@@ -77,9 +78,8 @@ class Vocabulary:
         integers = None if self.values.dtype == object else _integers(column)
         if integers is not None:
             return self._integer_index.find(integers)
-        is_few = isinstance(column, np.ndarray) and len(column) < 100
-        if is_few and str in self.types and set(map(type, column)) == {str}:
-            return self.positions(column)
+        if len(column) < 100 and str in self.types and (text := as_text(column)) is not None:
+            return self.positions(text)
         other, codes = self.learn(column, name)
         check_same_kind(self.kinds, other.kinds, name)
         return self.positions(other.values).take(codes)

@@ -33,18 +33,16 @@ def as_numbers(column: Column, name: str, advice: str = "") -> Array:
 
 def holds_times(column: Column) -> bool:
     """Return whether every value present is a date or a duration."""
-    if getattr(column.dtype, "kind", "O") not in "MmO" or str(column.dtype)[:3].lower() in (
-        "cat",
-        "str",
-    ):
+    if getattr(column.dtype, "kind", "O") not in "MmO":
+        return False
+    if not isinstance(column, np.ndarray) and str(column.dtype)[:3].lower() in ("cat", "str"):
         return False
     rows: Any = getattr(column, "iloc", column)
     for some in rows[:8], column:  # the first few usually settle it
         values = some if isinstance(some, np.ndarray) else distinct_values(some)[0]
-        present = [value for value in values if not is_missing(value)]
-        if not all(isinstance(value, _TIMES) for value in present):
+        if not all(isinstance(value, _TIMES) or is_missing(value) for value in values):
             return False
-    return bool(present)
+    return not all(map(is_missing, values))
 
 
 def spelled_numbers(

@@ -1,6 +1,7 @@
 """Rows as a service receives them: a list of dicts, or a frame of one row."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import narwhals as nw
@@ -9,6 +10,8 @@ import numpy as np
 from .._typing import Array, Matrix
 from .columns import Column, object_array
 from .table import Table
+
+_PLAIN = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_, type(None)}
 
 
 def read_records(records: Sequence[Any], names: list[str]) -> Table:
@@ -31,14 +34,18 @@ class OneRow(Table):
 
     def __init__(self, table: Table) -> None:
         vars(self).update(vars(table))
-        frame = table.frame
-        self._cells = frame.row(0) if isinstance(frame, nw.DataFrame) else frame.iloc[0].tolist()
+        if isinstance(table.frame, nw.DataFrame):
+            self._cells = table.frame.row(0)
+        else:
+            self._cells = (table.array if table.frame is None else table.frame.iloc)[0].tolist()
 
     @staticmethod
     def suits(table: Table) -> bool:
         """Arrow cannot take a row out of every layout."""
-        if table.n_rows > 1 or table.frame is None:
+        if table.n_rows > 1:
             return False
+        if table.frame is None:
+            return table.array.dtype == object
         if isinstance(table.frame, nw.DataFrame):
             return table.frame.implementation.is_polars()
         return not any(hasattr(dtype, "pyarrow_dtype") for dtype in table.frame.dtypes.tolist())
@@ -52,8 +59,12 @@ class OneRow(Table):
         return super().column(position)
 
     def floats(self, position: int, times: bool = False) -> Array:
-        cell = self._cells[position]
-        return np.array([cell]) if isinstance(cell, float) else super().floats(position, times)
+        block = self._block([position])
+        return super().floats(position, times) if block is None else block[0]
 
     def _block(self, positions: Sequence[int]) -> Matrix:
-        return super()._block(positions) if len(positions) > 50 else None
+        cells = [self._cells[at] for at in positions]
+        if _PLAIN.issuperset(map(type, cells)):
+            with suppress(OverflowError):  # which reading by column explains
+                return np.array([cells], dtype=float)
+        return None

@@ -264,15 +264,16 @@ class ConjugateModel(ReadingMixin):
     def _by_channel(self, values: Array) -> Any:
         return values.copy() if self._family.vector else float(values[0])
 
-    def _batches(self, rows: Design) -> list[slice]:
-        """Split rows so that no table of rows and classes is large."""
-        return batches(rows.n_rows, max(2**20 // len(self._posterior.prior_mean), 1))
+    @property
+    def _batch_size(self) -> int:
+        """Few enough rows that no table of rows and classes is large."""
+        return max(2**20 // len(self._posterior.prior_mean), 1)
 
     def _loss(self, table: Table, rows: Design, y: Any, sample_weight: ArrayLike | None) -> float:
         family, weight = self._posterior.family, read_weights(sample_weight, table.n_rows)
         observed = None if y is None else self._observe_scored(y, weight, table)
         size, total = self._exposure(table) if observed is None else observed.sizes(), 0.0
-        for batch in self._batches(rows):
+        for batch in batches(rows.n_rows, self._batch_size):
             forecast = RowForecast(self._posterior, rows.take(batch))
             if observed is None:
                 losses = family.expected_loss(forecast, size[batch])

@@ -79,7 +79,7 @@ class _Classifier(ClassifierMixin, UncertaintyMixin, StreamingMixin):
             With two classes, the log odds of ``classes_[1]``. With more, each row sums to zero.
         """
         table = self._table(X)
-        eta = self._posterior.link(self._model.rows(table, with_unknown=False))
+        eta = self._model.mean(table, link=True)
         if len(self.classes_) == 1:  # no other label has any odds
             return np.full(len(eta), np.log(EPSILON))
         if self._family.vector:
@@ -100,14 +100,11 @@ class _Classifier(ClassifierMixin, UncertaintyMixin, StreamingMixin):
             Labels from ``classes_``.
         """
         table = self._table(X)
-        rows, best = (
-            self._model.rows(table, with_unknown=False),
-            np.empty(table.n_rows, dtype=np.intp),
-        )
-        for batch in self._batches(rows):
-            mean = self._posterior.mean(rows.take(batch))
-            best[batch] = mean.argmax(axis=1) if self._family.vector else mean[:, 0] > 0.5
-        return self.classes_.take(best, mode="clip")
+        best = [
+            mean.argmax(axis=1) if self._family.vector else mean[:, 0] > 0.5
+            for mean in self._model.means(table, self._batch_size)
+        ]
+        return self.classes_.take(np.concatenate(best, dtype=np.intp), mode="clip")
 
     def _observe(
         self, y: Any, weight: Array, table: Table, layout: Layout, classes: Array | None

@@ -1,6 +1,6 @@
 """All that a fitted estimator knows, in one object that is swapped in only when it is whole."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -23,12 +23,15 @@ from .._input.table import Table
 from .._solver.blocks import Design
 from .._typing import Array, Matrix
 from ..terms.base import Fitted
+from ..terms.lookup import Lookup
 from ..terms.smooth import SmoothBasis
 from .fitting import solve
 from .plan import Plan
 
 #: The smooth blocks of this many rows stay in the cache.
 _BATCH = 2**15
+#: Up to here, looking effects up is quicker than building the blocks.
+_FEW_ROWS = 256
 
 
 @dataclass
@@ -107,16 +110,26 @@ class Model(KeyedState):
         numeric, spelled = self._numbers(table, absent)
         return Features(table.n_rows, codes, numeric, self.layout.numeric, spelled)
 
-    def rows(self, table: Table, with_unknown: bool = True) -> Design:
-        return self.solution.design(self.features(table), with_unknown)
+    def rows(self, table: Table) -> Design:
+        return self.solution.design(self.features(table))
 
-    def mean(self, table: Table, absent: float = np.inf) -> Array:
-        """Return the rows' predictions, with a column a channel."""
+    def mean(self, table: Table, absent: float = np.inf, link: bool = False) -> Array:
+        """Return the rows' predictions, or else η, with a column a channel."""
+        first, *rest = self.means(table, table.n_rows, absent, link)
+        return np.vstack([first, *rest]) if rest else first
+
+    def means(
+        self, table: Table, size: int, absent: float = np.inf, link: bool = False
+    ) -> Iterator[Array]:
+        """Yield `mean` for batches of at most this many rows."""
         fitted, features = self.solution, self.features(table, absent)
-        if table.n_rows <= _BATCH or not any(isinstance(t, SmoothBasis) for t in fitted.terms):
-            return fitted.posterior.mean(fitted.design(features, with_unknown=False))
-        parts = (features.take(rows) for rows in batches(table.n_rows, _BATCH))
-        return np.vstack([fitted.posterior.mean(fitted.design(own, False)) for own in parts])
+        if self._is_smooth and table.n_rows <= _FEW_ROWS:
+            eta = self._lookup.link(features)
+            yield eta if link else fitted.posterior.mean_at(eta)
+            return
+        for rows in batches(table.n_rows, min(size, _BATCH) if self._is_smooth else size):
+            design = fitted.design(features.take(rows), with_unknown=False)
+            yield fitted.posterior.link(design) if link else fitted.posterior.mean(design)
 
     def numbered_rows(self, tables: Sequence[Table]) -> list[Design]:
         """Like `rows`, but equal unseen keys get equal negative codes, across all the tables."""
@@ -141,6 +154,17 @@ class Model(KeyedState):
             Features(edges[-1], codes, numeric, self.layout.numeric, numbers, True)
         )
         return [design.take(slice(start, stop)) for start, stop in pairwise(edges)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lookup"}
+
+    @cached_property
+    def _is_smooth(self) -> bool:
+        return any(isinstance(self.solution.terms[at], SmoothBasis) for at in self.solution.active)
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.solution)
 
     def _keys(self, table: Table, at: int, absent: float = np.inf) -> Column:
         """One stray word makes text of a file's numbers, and the next file may have none."""

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import gen_batches
 
+from .._input.batches import batches
 from .._input.integers import factorize
 from .._typing import Array, Matrix
 from .blocks import Block, Design, Grouped, Intercept
@@ -58,7 +58,7 @@ class Covariance:
     def sparse_variances(self, rows: Matrix, shared: Array) -> Array:
         """Return the variance of each sparse row, plus a `shared` one, times the coefficients."""
         result, common = np.empty(rows.shape[0]), shared @ self.loadings
-        for batch in gen_batches(len(result), max(2**17 // len(common), 256)):
+        for batch in batches(len(result), max(2**17 // len(common), 256)):
             loaded = rows[batch] @ self.loadings + common
             result[batch] = np.einsum("ij,ij->i", loaded, loaded)
         result += rows.power(2) @ self.own + 2 * (rows @ (shared * self.own)) + shared**2 @ self.own
@@ -107,7 +107,7 @@ class Covariance:
         return [(number, at) for number, at in enumerate(design.slices) if self.own[at].any()]
 
     def _batches(self, design: Design) -> Iterator[tuple[slice, Design]]:
-        for rows in gen_batches(design.n_rows, max(2**17 // self.loadings.shape[1], 256)):
+        for rows in batches(design.n_rows, max(2**17 // self.loadings.shape[1], 256)):
             yield rows, design.take(rows)
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.special import expit, ndtri
-from sklearn.utils import gen_batches
 
+from .._input.batches import batches
 from .._input.integers import distinct_rows
 from .._typing import Array
 from ..families._regression import RegressionFamily
@@ -87,7 +87,7 @@ def _interpolated(family: RegressionFamily, mean: Array, strength: Array, covera
     if not max(np.abs(series[:, -2:]).max(), np.abs(series[..., -2:]).max()) < 1e-7:
         return bounds
     inside = np.flatnonzero((np.abs(place - middle) <= radius).all(1))
-    for batch in gen_batches(len(inside), 4096):
+    for batch in batches(len(inside), 4096):
         own = place[inside[batch]]
         x, y = (chebyshev.chebvander(side, _NODES - 1) for side in ((own - middle) / radius).T)
         distances = np.einsum("eij,ij->ie", x @ series, y) * np.exp(-own[:, 1:] / 2)
@@ -117,7 +117,7 @@ def exceeds_independent(
     wide = [np.where(a_is_narrower, y.ravel(), x.ravel()) for x, y in zip(a, b, strict=True)]
     nodes, weights = quadrature()
     result = np.empty(len(a_is_narrower))
-    for rows in gen_batches(len(result), 4096):
+    for rows in batches(len(result), 4096):
         chosen, inverse = distinct_rows(*(x[rows] for x in narrow))
         quantiles = law.ppf(nodes, *(x[rows][chosen, None] for x in narrow))[inverse]
         result[rows] = law.cdf(quantiles, *(x[rows, None] for x in wide)) @ weights

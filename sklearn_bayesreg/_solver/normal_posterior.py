@@ -55,7 +55,7 @@ class NormalPosterior(Posterior):
         return vars(self) | {"uncertainty": self.covariances, "evidence": self.log_evidence}
 
     def mean(self, rows: Design) -> Array:
-        return self._mean(rows.apply(self.coefficients))
+        return self.mean_at(rows.apply(self.coefficients))
 
     def link(self, rows: Design) -> Array:
         return rows.apply(self.coefficients)
@@ -108,8 +108,8 @@ class NormalPosterior(Posterior):
             noise[codes < 0] += loadings[codes < 0, None] * draws[inverse]
         if rows.unknown is not None:
             noise += np.sqrt(rows.unknown)[:, None] * rng.standard_normal(noise.shape)
-        own_share = self.family.own_share(self._mean(eta))
-        return self._mean(eta + noise.swapaxes(0, 1) * np.sqrt(own_share))
+        own_share = self.family.own_share(self.mean_at(eta))
+        return self.mean_at(eta + noise.swapaxes(0, 1) * np.sqrt(own_share))
 
     def _unseen(self, rows: Design, every: bool = False) -> Iterator[tuple[Array, Array]]:
         """Yield codes, and the rows' loadings on a standard normal draw for each unseen level."""
@@ -125,9 +125,6 @@ class NormalPosterior(Posterior):
                     for own in blocks
                 ]
                 yield from ((key.codes, own) for own in np.tensordot(root.T, spreads, 1))
-
-    def _mean(self, eta: Array) -> Array:
-        return self.family.interior(self.family.inverse_link(eta))
 
     def _strength(self, mean: Array, link_variance: Array) -> Array:
         return 1 / np.maximum(link_variance * self.family.information(mean), 1e-300)

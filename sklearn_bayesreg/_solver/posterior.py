@@ -26,6 +26,9 @@ class Posterior(ABC):
     def mean(self, rows: Design) -> Array:
         """Return the prediction."""
 
+    def mean_at(self, eta: Array) -> Array:
+        return self.family.interior(self.family.inverse_link(eta))
+
     def link(self, rows: Design) -> Array:
         """Return η."""
         return self.family.identify(self.family.link(self.family.interior(self.mean(rows))))

@@ -185,6 +185,13 @@ class Basis(ABC):
     def block(self, features: Features) -> Block:
         """Return the term's part of the model matrix for these rows."""
 
+    def breaks(self) -> dict[int, Array | None]:
+        """Return, by column, the numbers between which the effect is straight; None for a key.
+
+        Beyond them it must be level. A term of which that is not true returns nothing.
+        """
+        return {}
+
     def training_block(self, training: Training) -> Block:
         """Return `block` for the training rows."""
         return self.block(training.features)

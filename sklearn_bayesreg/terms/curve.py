@@ -87,6 +87,10 @@ class CurveBasis(SmoothBasis):
             position += beyond
         return expansion(*hats(position, n_knots), self._extended)
 
+    def breaks(self) -> dict[int, Array | None]:
+        low, high = self.knots[[0, -1]]
+        return {self.columns[0]: np.r_[2 * low - high, self.knots, 2 * high - low]}
+
     def batches(self, size: float) -> list[Batch]:
         parts = np.arange(self.n_coarse), np.arange(self.n_coarse, self.width)
         size *= _RESTRAINT

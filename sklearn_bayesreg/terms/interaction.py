@@ -102,6 +102,17 @@ class SurfaceBasis(SmoothBasis):
             start += len(known.distinct)
         return expansion(np.hstack(indexes), np.hstack(weights), self._identity)
 
+    def breaks(self) -> dict[int, Array | None]:
+        found = dict(zip(self.columns, self.knots, strict=True))
+        for part in self.parts:
+            for at, knots, view in zip(self.columns, self.knots, part, strict=True):
+                if isinstance(view, float):
+                    found[at] = np.r_[found[at], view, np.nextafter(view, np.inf)]
+                elif knots is not None:
+                    peaks = np.linspace(0, len(knots) - 1, min(view, len(knots)))
+                    found[at] = np.r_[found[at], np.interp(peaks, np.arange(len(knots)), knots)]
+        return found
+
     def batches(self, size: float) -> list[Batch]:
         members = np.split(np.arange(self.width), np.cumsum([*map(len, self.cells)])[:-1])
         return [Batch(own, size, unit) for own, unit in zip(members, self.units, strict=True)]

@@ -75,6 +75,13 @@ class KeyBasis(Basis):
         codes = [self._codes(features, at) for at in self.columns]
         return Grouped(self.levels.find(codes, features.numbered), self.width)
 
+    def breaks(self) -> dict[int, Array | None]:
+        """A number has its effect at its own value, and not at the floats on either side."""
+        return dict.fromkeys(self.columns) | {
+            at: np.r_[np.nextafter(own, -np.inf), own, np.nextafter(own, np.inf)]
+            for at, own in self.values.items()
+        }
+
     def training_block(self, training: Training) -> Grouped:
         codes = training.memo.get(("level", self.name))
         return self.block(training.features) if codes is None else Grouped(codes, self.width)

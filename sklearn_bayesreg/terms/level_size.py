@@ -52,6 +52,9 @@ class LevelSizeBasis(Basis):
         values = self.key.block(features).apply(self.covariate[:, None])
         return Columns(values, np.zeros(1), np.ones(1))
 
+    def breaks(self) -> dict[int, Array | None]:
+        return self.key.breaks()
+
     def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
         return Effects(self.block(training.features), Normal, 0.0)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -82,9 +83,13 @@ class SlopesBasis(Basis):
         X, scaling = features.numeric, self.scaling
         X = _filled(X, scaling.centre, _columns_with_gaps(X), self.gaps)
         if BOUNDED in self.term.form:
-            span = 1 / np.where(scaling.inverse_range > 0, scaling.inverse_range, 1e-300)
-            X = _clipped(X, scaling.low - span, scaling.low + 2 * span)
+            X = _clipped(X, *self._bounds)
         return Columns(X, scaling.centre, scaling.inverse_range)
+
+    @cached_property
+    def _bounds(self) -> tuple[Array, Array]:
+        span = 1 / np.where(self.scaling.inverse_range > 0, self.scaling.inverse_range, 1e-300)
+        return self.scaling.low - span, self.scaling.low + 2 * span
 
     def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
         block, size = training.memo[SLOPES], training.dataset.totals.size.sum()
@@ -186,6 +191,8 @@ def _columns_with_gaps(X: Matrix) -> Array:
 def _clipped(X: Matrix, low: Array, high: Array) -> Matrix:
     if sparse.issparse(X):
         return with_data(X, X.data.clip(low.take(X.indices), high.take(X.indices)))
+    if len(X) == 1:
+        return np.minimum(np.maximum(X, low), high)
     least, greatest, _ = survey(X, np.zeros(len(X)))
     return X.clip(low, high) if (least < low).any() or (greatest > high).any() else X
 

@@ -3,8 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse, stats
@@ -78,32 +77,10 @@ def hats(position: Array, n_knots: int) -> tuple[Array, Array]:
 
 def expansion(index: Array, weight: Array, transform: Matrix) -> Expansion:
     """Return the block whose local functions have these entries in each row."""
-    if len(index) <= 64:
-        return _FewRows(index, weight, transform)
-    return Expansion(_local_matrix(index, weight, transform.shape[0]), transform)
-
-
-class _FewRows(Expansion):
-    """Predicts with no sparse matrix, which takes longer to make than a few rows to serve."""
-
-    def __init__(self, index: Array, weight: Array, transform: Matrix) -> None:
-        self.index, self.weight, self.transform = index, weight, transform
-        self.n_rows, self.width = len(index), transform.shape[1]
-
-    @cached_property
-    def local(self) -> Matrix:
-        return _local_matrix(self.index.copy(), self.weight.copy(), self.transform.shape[0])
-
-    def apply(self, coefficients: Array) -> Array:
-        return np.einsum("ij,ijk->ik", self.weight, (self.transform @ coefficients)[self.index])
-
-    def take(self, rows: Array | slice) -> Self:
-        return type(self)(self.index[rows], self.weight[rows], self.transform)
-
-
-def _local_matrix(index: Array, weight: Array, width: int) -> Matrix:
     starts = np.arange(0, index.size + 1, index.shape[1])
     starts = starts.astype(np.int32) if index.size < 2**31 else starts
-    matrix = sparse.csr_array((weight.ravel(), index.ravel(), starts), (len(index), width))
+    matrix = sparse.csr_array(
+        (weight.ravel(), index.ravel(), starts), (len(index), transform.shape[0])
+    )
     matrix.eliminate_zeros()
-    return matrix
+    return Expansion(matrix, transform)
