@@ -9,8 +9,8 @@ from .._input.totals import Totals
 from .._typing import Array
 from ..families._regression import EPSILON, RegressionFamily
 from ..regularizer import posterior_mean, shrinkage
-from .criterion import evidence_slope, excess_noise, key_hyperprior
-from .dispersion import within_dispersion
+from .criterion import evidence_slope, excess_noise, key_hyperprior, replication
+from .dispersion import Dispersion, within_dispersion
 from .level_posterior import LevelPosterior
 from .prior import Pooled, Prior, weak_n0
 from .search import maximize
@@ -50,7 +50,7 @@ def fit_levels(
         n0=n0,
         means=np.vstack([seen, unseen]) + totals.origin,
         size=np.append(totals.size, 0.0),
-        importance=None if totals.squares is None else np.append(totals.importance(), 1.0),
+        importance=None if (noise := evidence.noise()) is None else np.append(noise, 1.0),
         log_n0_variance=log_n0_variance,
         mean_variance=mean_variance if n0 > 0 else 0.0,
         dispersion_variance=dispersion_variance,
@@ -86,12 +86,22 @@ class Evidence:
         self.within = 0.0 if totals.scatter is None else float(totals.scatter.sum())
 
     @cached_property
-    def known_dispersion(self) -> float | None:
-        if self.prior.dispersion is not None or self.family.quadratic:
-            return self.prior.dispersion
+    def known_dispersion(self) -> Dispersion | None:
+        if self.prior.dispersion is not None:
+            return Dispersion(self.prior.dispersion)
+        if self.family.quadratic:
+            return None
         if self.prior.ml and not self.prior.free_scale:
-            return 1.0
-        return within_dispersion(self.family, self.totals, self.pooled.least_dispersion)
+            return Dispersion()
+        found = within_dispersion(self.family, self.totals, self.pooled.least_dispersion)
+        return found.trusted(replication(self.totals))
+
+    def noise(self) -> Array | None:
+        """Return what multiplies the variance of each level's total, or None if nothing does."""
+        totals, known = self.totals, self.known_dispersion
+        if known is not None and known.slope:
+            return totals.importance() * known.noise(totals.size / totals.rows)
+        return None if totals.squares is None else totals.importance()
 
     def prior_mean(self, n0: float) -> Array:
         """Weigh each level by the data's share in its estimate (Bühlmann and Straub)."""
@@ -102,7 +112,7 @@ class Evidence:
         if self.covariate is not None:
             return self._trend(mean, weights)
         if self.prior.ml and 0 < n0 < np.inf:
-            scale = self.known_dispersion or 1.0
+            scale = (self.known_dispersion or Dispersion()).typical
             data = self.size / scale, self.total / scale, self.repeats
             for _ in range(2000):
                 mean, last = self.family.likelier_mean(mean, n0 / scale, *data), mean
@@ -130,7 +140,7 @@ class Evidence:
     def dispersion(self, n0: float, mean: Array, profile: bool) -> float:
         """For the Gaussian, the likeliest noise variance, or else residuals over their degrees."""
         if self.known_dispersion is not None:
-            return self.known_dispersion
+            return self.known_dispersion.typical
         weight = shrinkage(self.size, n0)
         between = self.size * (self.raw - mean)[:, 0] ** 2
         if profile:

@@ -1,38 +1,98 @@
-"""Means of counts that do not follow a row's own clump of events.
+"""A fit of several terms, restated as its finest key alone, whose scatter shows the dispersion.
 
-Two keys together can fit any one clump. Pearson's χ² then sees no overdispersion, and at a
-dispersion of 1 the clumps pass for differences between levels.
+Two keys together can fit any one clump of events. The scatter would then show no overdispersion,
+and the clumps would pass for differences between levels. So each row is left out of the others.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 import numpy as np
 
-from .._input.totals import Totals
+from .._input.totals import Totals, sum_by, times
 from .._typing import Array
 from ..families._regression import row_sums
 from .blocks import Grouped
 from .newton import Newton
 
 
-def left_out(newton: Newton, keys: Mapping[int, Totals], credibility: Array) -> tuple[Array, Array]:
+def finest_levels(
+    newton: Newton, keys: Mapping[int, Totals], shrunk: Sequence[int], credibility: Array
+) -> tuple[Totals, Array, Array]:
+    """Return levels of rows that differ only in size, their `row_sizes`, and each row's size.
+
+    Each row keeps its working residual and its information, but is moved to its level's own mean.
+    """
+    family, totals, slices = newton.family, newton.totals, newton.design.slices
+    finest = min(shrunk, key=lambda term: np.square(keys[term].rows).sum())
+    blocks, levels = cast(list[Grouped], newton.design.blocks), keys[finest]
+    codes, mean = blocks[finest].codes, family.interior(newton.point.mean)
+    chi = 0.0 if totals.scatter is None else totals.scatter / family.variance(mean)
+    variance = None
+    if crossed := [term for term in shrunk if not _is_nested(blocks[finest], blocks[term])]:
+        mean, variance = _left_out(newton, crossed, credibility)
+    unit = family.information(mean)
+    weights = times(totals.size, unit)
+    if variance is not None:
+        weights = weights / (1 + weights * variance)
+
+    def by_level(values: Array) -> Array:
+        return sum_by(codes, values, len(levels))
+
+    residuals, held = (totals.means() - mean) / family.mean_slope(mean), by_level(weights)
+    shift = by_level(weights * residuals) / held
+    residuals -= shift.take(codes, axis=0)
+    chi = chi + weights * np.square(residuals, out=residuals)
+    own = newton.levels(finest)[0]
+    size = row_sums(held) / row_sums(family.information(own))
+    # Rows count by their information: one event where almost none is expected has a boundless χ².
+    say, share = row_sums(unit), row_sums(weights) / row_sums(held).take(codes)
+    say /= by_level(say * share).take(codes)
+    degrees = say * totals.rows + times(totals.importance(), share) * (1 - 2 * say)
+    seen, row_size = np.maximum(by_level(degrees), 1e-9), share * size.take(codes) / totals.rows
+    used = credibility.sum() - sum(credibility[slices[term]].sum() for term in shrunk)
+    scale = np.maximum(levels.rows - levels.importance(), 0) / seen
+    scale /= max(1 - used / levels.rows.sum(), 1e-2)
+    restated = Totals(
+        rows=levels.rows,
+        size=size,
+        total=size[:, None] * family.interior(own + family.mean_slope(own) * shift),
+        scatter=by_level(say[:, None] * chi) * family.variance(own) * scale[:, None],
+        squares=None if levels.squares is None else size * levels.importance(),
+    )
+    return (
+        restated,
+        np.array([by_level(degrees * row_size) / seen, by_level(share * row_size)]),
+        row_size,
+    )
+
+
+def _is_nested(key: Grouped, other: Grouped) -> bool:
+    parents = np.zeros(key.width, other.codes.dtype)
+    parents[key.codes] = other.codes
+    return np.array_equal(parents.take(key.codes), other.codes)
+
+
+def _left_out(newton: Newton, keys: Sequence[int], credibility: Array) -> tuple[Array, Array]:
     """Return each row's mean had these keys not seen it, and the variance that leaves in η.
 
     A level's effect on an outcome is what it saw over what it expected, with the prior's part.
     """
-    family, totals = newton.family, newton.totals
-    mean, size = family.outcomes(newton.point.mean).copy(), totals.size[:, None]
-    expected, observed = size * mean, family.outcomes(totals.total, size)
+    family, totals, fitted = newton.family, newton.totals, newton.point.mean
+    mean, size = family.outcomes(fitted).copy(), totals.size[:, None]
+    expected = family.gradient(fitted, size * mean)
+    observed = family.gradient(fitted, family.outcomes(totals.total, size))
     variance = np.zeros(mean.shape)
-    for term, levels in keys.items():
+    for term in keys:
         key, at = cast(Grouped, newton.design.blocks[term]), newton.design.slices[term]
-        (own, data, prior), n0 = newton.levels(term), newton.n0[at, None]
+        own, data, prior = newton.levels(term)
+        n0 = family.gradient(own, newton.n0[at, None])
         # Keys that share rows share their pull on them.
         others = (data / (data + prior)).mean(1) / np.maximum(credibility[at], 1e-12)
         others = np.maximum(others, 1)[:, None]
-        seen = family.outcomes(levels.total, levels.size[:, None])
-        seen = key.apply((seen + n0 * family.outcomes(newton.prior_mean)) * others)
+        seen = key.apply(
+            (key.transpose(observed) + n0 * family.outcomes(newton.prior_mean)) * others
+        )
         mean /= 1 - expected / key.apply(
             (key.transpose(expected) + n0 * family.outcomes(own)) * others
         )
@@ -42,5 +102,5 @@ def left_out(newton: Newton, keys: Mapping[int, Totals], credibility: Array) -> 
     if family.has_trials:
         mean /= row_sums(mean)[:, None]
     if mean.shape[1] > totals.channels:  # the log odds of two outcomes
-        return mean[:, 1:], row_sums(variance)[:, None]
-    return mean, variance
+        mean, variance = mean[:, 1:], row_sums(variance)[:, None]
+    return family.interior(mean), variance

@@ -15,7 +15,6 @@ from ..families._regression import row_sums
 from .balance import BalancedNewton
 from .blocks import Columns, Design
 from .covariance import Covariance
-from .criterion import excess_noise
 from .factorization import Factorization, held
 from .hessian import Hessian, Partition
 from .learning import Learner
@@ -121,15 +120,20 @@ def _allow_for_heavy_tails(learner: Learner, precision: Array) -> None:
 def _hessians(learner: Learner) -> tuple[Hessians, Array]:
     """Return what makes the final Hessians, and what each coefficient's prior is divided by."""
     newton, inflation = learner.newton, np.ones((len(learner.n0), 1))
-    if not newton.partition.iterated and newton.totals.squares is None:
+    noise = learner.row_noise
+    if not newton.partition.iterated and newton.totals.squares is None and noise is None:
         newton.renew_hessians(staleness=1e-3)
         return partial(list, [hessian.without_rows() for hessian in newton.hessians]), inflation
     weights = newton.channel_weights()
     for term, levels in learner.keys.items():
-        if levels.squares is not None and not learner.effects[term].has_children:
-            # The sandwich variance of a level whose rows are more or less important than most.
+        is_even = levels.squares is None and noise is None
+        if not (is_even or learner.effects[term].has_children):
+            # The sandwich variance of a level whose rows are more important or noisy than most.
             at, key = newton.design.slices[term], newton.design.blocks[term]
-            inflation[at, 0] += excess_noise(levels, learner.credibility[at].clip(0, 1 - 1e-9))
+            factor, data = levels.importance(), newton.point.weights[:, :1]
+            if noise is not None:
+                factor = factor * (key.transpose(data * noise[:, None]) / key.transpose(data))[:, 0]
+            inflation[at, 0] += learner.credibility[at].clip(0, 1 - 1e-9) * (factor - 1)
             weights = [own / key.apply(inflation[at, 0]) for own in weights]
     # The user may change X in the meantime.
     blocks = [copy.deepcopy(b) if isinstance(b, Columns) else b for b in newton.design.blocks]

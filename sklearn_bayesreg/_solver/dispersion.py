@@ -4,7 +4,7 @@ Pearson's χ² divides by fitted means, and a small level's mean follows its own
 plainly, χ² then understates the dispersion, and noise passes for differences between levels.
 """
 
-from typing import cast
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import brentq
@@ -13,8 +13,6 @@ from .._input.totals import Totals
 from .._typing import Array
 from ..families._regression import RegressionFamily
 from ..families._shaped import ShapedFamily
-from .criterion import replication
-from .point import Point
 
 #: The dispersion of amounts rests on at least this many levels, and not on one with a huge row.
 _LEVELS_HEARD = 30
@@ -22,50 +20,73 @@ _LEVELS_HEARD = 30
 _MAX_POWER = 3
 
 
-def within_dispersion(family: RegressionFamily, totals: Totals, least: float) -> float:
-    """Return the scatter within groups over its expectation at dispersion 1, or else the `least`.
+class Dispersion(NamedTuple):
+    """That of a row of some size, and how it grows with size.
 
-    Both are divided by the variance at a shrunken mean, which a group's own counts move little.
+    Clumps of events give all rows one dispersion. If each row has a rate of its own, it rises from
+    1 in step with size. Large rows then make most of a level's noise, though not of its χ².
     """
-    degrees = np.maximum(totals.rows - totals.importance(), 0)
-    trust = replication(totals)
-    if totals.scatter is None or not totals.scatter.any() or not trust:
-        return 1.0
-    means = totals.means()
-    shrunk = _credible_means(family, totals, means, totals.scatter.sum(0), degrees.sum())
-    observed = family.pearson(totals.scatter, shrunk)
+
+    typical: float = 1.0
+    slope: float = 0.0
+    size: float = 0.0
+
+    @classmethod
+    def fit(cls, observed: Array, expected: Array, sizes: Array) -> Self:
+        """Regress the levels' `observed` χ² over the `expected` on the sizes of their rows."""
+        if not (whole := expected.sum()) > 1e-6:
+            return cls()
+        plain, centre = observed.sum() / whole, expected @ sizes / whole
+        squares = expected @ np.square(gaps := sizes - centre)
+        slope = observed @ gaps / squares if squares > 1e-12 * whole * centre**2 else 0.0
+        return cls(plain, min(max(slope, 0.0), max(plain - 1, 0.0) / centre), centre)
+
+    def at(self, size: float, least: float) -> Self:
+        typical = max(self.typical + self.slope * (size - self.size), least)
+        return self._replace(typical=float(typical), size=size)
+
+    def noise(self, row_size: Array) -> Array:
+        """Return how many times the typical dispersion these rows have, and at least one."""
+        return 1 + self.slope / self.typical * np.maximum(row_size - self.size, 0)
+
+    def trusted(self, trust: float) -> Self:
+        return self._replace(typical=1 + trust * (self.typical - 1), slope=trust * self.slope)
+
+
+def within_dispersion(
+    family: RegressionFamily, levels: Totals, least: float, row_sizes: Array | None = None
+) -> Dispersion:
+    """Return the scatter within levels over its expectation at dispersion 1, or else the `least`.
+
+    Both are divided by the variance at a shrunken mean, which a level's own counts move little.
+    The typical row is the one behind the levels' estimates. `row_sizes` has each level's average
+    row, as weighted in its scatter and then in its total; by default a level's rows are equal.
+    """
+    degrees = np.maximum(levels.rows - levels.importance(), 0)
+    if levels.scatter is None or not levels.scatter.any() or not degrees.any():
+        return Dispersion()
+    means, size, scatter = levels.means(), levels.size, levels.scatter
+    pooled = levels.total.sum(0, keepdims=True) / size.sum()
+    within = family.pearson(scatter.sum(0, keepdims=True), pooled)[0] / degrees.sum()
     if isinstance(family, ShapedFamily):
-        found = _given_totals(family, observed, degrees, totals.size, means[:, 0], shrunk[:, 0])
-        return 1 + trust * (max(found, least) - 1)
-    expected = degrees @ family.pearson(family.variance(means), shrunk)
-    if family.has_trials:  # p (1 − p) at a raw share falls short by that share's own variance
-        expected += (observed / totals.size) @ totals.importance()
-    return (
-        1 + trust * (max(float(observed.sum() / expected), least) - 1) if expected > 1e-6 else 1.0
-    )
+        shrunk = _credible_means(family, size, means, pooled, within)[0]
+        observed = family.pearson(scatter, shrunk)
+        found = _given_totals(family, observed, degrees, size, means[:, 0], shrunk[:, 0])
+        return Dispersion(max(found, least))
+    shown, felt = [size / levels.rows] * 2 if row_sizes is None else row_sizes
 
+    def line_about(centres: Array) -> Dispersion:
+        observed = family.pearson(scatter, centres)
+        expected = degrees * family.pearson(family.variance(means), centres)
+        if family.has_trials:  # p (1 − p) at a raw share falls short by that share's own variance
+            expected += observed / size * levels.importance()
+        return Dispersion.fit(observed, expected, shown)
 
-def dispersion_within_key(point: Point, codes: Array, other_df: float) -> float:
-    """Like `within_dispersion`, at least 1, for a key beside other terms that use `other_df`.
-
-    Under heavy tails Pearson's χ² about a shrunken fit takes in the key's own effects, and at that
-    dispersion the levels look alike. Within levels they cannot count.
-    """
-    family, totals, mean = cast(ShapedFamily, point.family), point.totals, point.mean[:, 0]
-    information, ratio = point.weights[:, 0], totals.means()[:, 0] / mean
-    held = np.bincount(codes, information)
-    level_ratio = np.bincount(codes, information * ratio) / held
-    squares = information * np.square(ratio - level_ratio.take(codes))
-    if totals.scatter is not None:
-        squares += family.pearson(totals.scatter, point.mean)
-    # One event in a row that expects almost none has a χ² without bound.
-    weights = information / totals.size
-    weights /= (np.bincount(codes, weights * information) / held).take(codes)
-    degrees = weights * (totals.rows - totals.importance() * information / held.take(codes))
-    degrees = np.bincount(codes, degrees).clip(0) * max(1 - other_df / totals.rows.sum(), 0)
-    typical = np.bincount(codes, information * mean) / held
-    observed, size = np.bincount(codes, weights * squares), held / family.information(typical)
-    return max(_given_totals(family, observed, degrees, size, level_ratio * typical, typical), 1.0)
+    # The noise of large rows must not pass for differences that the shrunken means then follow.
+    line = line_about(np.broadcast_to(pooled, means.shape))
+    within *= line.at(felt.mean(), least).typical / max(line.typical, least)
+    shrunk, weights = _credible_means(family, size, means, pooled, within)
+    return line_about(shrunk).at(weights @ felt / weights.sum(), least)
 
 
 def _given_totals(
@@ -100,20 +121,12 @@ def _given_totals(
 
 
 def _credible_means(
-    family: RegressionFamily, totals: Totals, means: Array, scatter: Array, degrees: float
-) -> Array:
-    """Shrink the groups' means by Bühlmann and Straub's moment estimates, which need no n0.
-
-    `scatter` and its `degrees` of freedom are summed over the groups.
-    """
-    size, whole = totals.size, totals.size.sum()
-    pooled = totals.total.sum(0, keepdims=True) / whole
-    gaps = means - pooled
-    within, between = (
-        family.pearson(squares[None], pooled)[0] for squares in (scatter, size @ gaps**2)
-    )
-    within /= degrees
+    family: RegressionFamily, size: Array, means: Array, pooled: Array, within: float
+) -> tuple[Array, Array]:
+    """Return Bühlmann and Straub's shrunken means and their weights, which need no n0."""
+    gaps, whole = means - pooled, size.sum()
+    between = family.pearson((size @ gaps**2)[None], pooled)[0]
     excess = max(between - (len(size) - 1) * within, 0.0)
     signal = excess * size / max(whole - size @ size / whole, 1e-9 * whole)
-    credibility = np.divide(signal, signal + within, out=np.zeros(len(size)), where=signal > 0)
-    return pooled + credibility[:, None] * gaps
+    variance = signal + max(within, 1e-100)
+    return pooled + (signal / variance)[:, None] * gaps, size / variance

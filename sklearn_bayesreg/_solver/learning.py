@@ -62,6 +62,8 @@ class Learner:
         self.is_marginal = is_skewed(newton) and any(r.shared.marginal for r in self.rotations)
         self.keys = {term: own.levels for term, own in enumerate(effects) if own.levels is not None}
         self.dispersion = prior.dispersion or pooled.variance
+        #: How many times the dispersion each row has, if that grows with its size.
+        self.row_noise: Array | None = None
         self.credibility = np.zeros(design.width)
         self._factors: list[Factorization] = []
         starts = [component.start(self._first_dispersion) for component in self.components]
@@ -125,7 +127,7 @@ class Learner:
         """`profile` asks for the Gaussian's likeliest value, and not its residuals' mean square."""
         newton, keys, prior = self.newton, self.keys, self.prior
         if trust := trust_in_dispersion(newton, keys, prior):
-            self.dispersion = fitted_dispersion(
+            self.dispersion, self.row_noise = fitted_dispersion(
                 newton, keys, prior, self.pooled, self.n0, self.credibility, trust, profile
             )
 

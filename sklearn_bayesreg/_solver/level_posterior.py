@@ -22,7 +22,7 @@ class LevelPosterior(Posterior):
     size: Array
     #: Each level's prior mean, if they differ from that of an unseen one.
     level_priors: Array | None
-    #: As in `Totals.importance`; None if it is one throughout.
+    #: What multiplies the variance of each level's total; None if it is one throughout.
     importance: Array | None
     log_n0_variance: float
     #: The variance of a learned prior mean, in units of one observation's.

@@ -1,18 +1,15 @@
 """The dispersion that a fit of several terms leaves, from Pearson's χ² of its rows."""
 
-from collections.abc import Mapping, Sequence
-from typing import cast
+from collections.abc import Mapping
 
 import numpy as np
 from sklearn.utils import gen_batches
 
 from .._input.totals import Totals
 from .._typing import Array
-from ..families._regression import RegressionFamily
-from .blocks import Grouped
-from .clumps import left_out
+from .clumps import finest_levels
 from .criterion import excess_noise, replication
-from .dispersion import dispersion_within_key
+from .dispersion import within_dispersion
 from .newton import Newton
 from .point import Point
 from .prior import Pooled, Prior
@@ -22,8 +19,6 @@ _LEAST_NOISE = 1e-6
 #: Rows that expect less than this share of an outcome's pooled rate count less toward the
 #: dispersion. One event where almost none is expected has a χ² without bound.
 _RARE = 0.05
-#: The most that allowing for small levels may multiply the dispersion by.
-_MAX_CORRECTION = 10.0
 
 
 def trust_in_dispersion(newton: Newton, keys: Mapping[int, Totals], prior: Prior) -> float:
@@ -47,22 +42,19 @@ def fitted_dispersion(
     credibility: Array,
     trust: float,
     profile: bool,
-) -> float:
-    """`keys` has each key's levels by block. `n0` and `credibility` are by coefficient."""
+) -> tuple[float, Array | None]:
+    """Return the dispersion and, if it grows with size, how many times that each row has.
+
+    `keys` has each key's levels by block. `n0` and `credibility` are by coefficient.
+    """
     family = newton.family
-    finest = sorted(keys, key=lambda term: np.square(keys[term].rows).sum())[:1]
-    dfs = {term: credibility[newton.design.slices[term]].sum() for term in keys}
-    squares, used = newton.squares, credibility.sum()
-    if finest and not (family.is_canonical or prior.free_scale):
-        codes = cast(Grouped, newton.design.blocks[finest[0]]).codes
-        within = dispersion_within_key(newton.point, codes, used - dfs[finest[0]])
-        return 1 + trust * (within - 1)
     shrunk = [term for term in keys if n0[newton.design.slices[term].start] > 0]
-    others = {term: keys[term] for term in shrunk if [term] != finest}
-    if others and family.is_canonical and not family.quadratic:
-        squares = chi_square(newton.point, pooled.mean, left_out(newton, others, credibility))
-        used -= sum(dfs[term] for term in others)
-    elif squares is None:
+    if shrunk and not family.quadratic:
+        levels, by_level, by_row = finest_levels(newton, keys, shrunk, credibility)
+        found = within_dispersion(family, levels, 1.0, by_level).trusted(trust)
+        return found.typical, found.noise(by_row) if found.slope else None
+    squares, used = newton.squares, credibility.sum()
+    if squares is None:
         squares = chi_square(newton.point, pooled.mean)
         newton.squares = squares if family.quadratic else None
     if profile and family.quadratic:
@@ -74,35 +66,25 @@ def fitted_dispersion(
     degrees = family.free_parameters(newton.totals.channels) * (pooled.rows - used)
     dispersion = pooled.dispersion(squares, degrees)
     if not family.quadratic:
-        shown = [(levels.rows, *newton.levels(term)) for term, levels in keys.items()]
-        return 1 + trust * (_allow_for_small_levels(family, dispersion, shown) - 1)
-    return (
-        max(dispersion, _LEAST_NOISE * pooled.variance) if profile and not prior.ml else dispersion
-    )
+        dispersion = 1 + trust * (dispersion - 1)
+    elif profile and not prior.ml:
+        dispersion = max(dispersion, _LEAST_NOISE * pooled.variance)
+    return dispersion, None
 
 
-def chi_square(
-    point: Point, pooled_mean: Array, left_out: tuple[Array, Array] | None = None
-) -> float:
+def chi_square(point: Point, pooled_mean: Array) -> float:
     """Return Pearson's χ² of the rows, which for the Gaussian is their sum of squares.
 
-    Each row's share has the same expectation, so weighting them adds no bias. Other means
-    than the point's, with their variances in η, may come from `left_out`.
+    Each row's share has the same expectation, so weighting them adds no bias.
     """
     family, totals, summed, counted = point.family, point.totals, 0.0, 0.0
     events = family.outcomes if family.is_canonical else family.information
     rare = _RARE * events(family.interior(pooled_mean))
     for rows in gen_batches(len(totals), 2**16):  # spares several arrays as long as the data
-        size = totals.size[rows, None]
-        mean = (point.mean if left_out is None else left_out[0])[rows]
+        size, mean = totals.size[rows, None], point.mean[rows]
         squares = np.square(size * mean - totals.total[rows]) / size
-        if left_out is not None:
-            squares /= 1 + size * family.variance(mean) * left_out[1][rows]
-        if totals.scatter is not None and left_out is None:
+        if totals.scatter is not None:
             squares += totals.scatter[rows]
-        elif totals.scatter is not None:  # that within a group is still relative to its own mean
-            fitted = family.variance(family.interior(point.mean[rows]))
-            squares += totals.scatter[rows] * family.variance(mean) / fitted
         if family.quadratic:
             summed += squares.sum()
             continue
@@ -111,25 +93,3 @@ def chi_square(
         summed += weights @ family.pearson(squares, mean)
         counted += np.einsum("i,i", weights, totals.rows[rows])
     return float(summed if family.quadratic else summed * totals.rows.sum() / counted)
-
-
-def _allow_for_small_levels(
-    family: RegressionFamily, plain: float, keys: Sequence[tuple[Array, Array, Array, Array]]
-) -> float:
-    """Return the dispersion φ at which χ² over its degrees of freedom is expected to be `plain`.
-
-    Each key gives its levels' rows, own means, information and prior precision. To first order a
-    level shows `φ / (1 + (φ − 1) × blur)`. Blur is its effect's variance, times the squared slope
-    in η of the log variance, times one plus the prior's weight in the level. The key that hides
-    most decides.
-    """
-    blurs = []
-    for rows, mean, information, prior in keys:
-        precision = information + prior
-        skew = np.square(family.gradient(mean, family.variance_slope(mean)))
-        blurs.append((rows / rows.sum(), (skew / precision * (1 + prior / precision)).mean(1)))
-    dispersion, last = plain, 1.0
-    while dispersion > last * (1 + 1e-4):
-        shown = min((shares @ (1 / (1 + (dispersion - 1) * b)) for shares, b in blurs), default=1)
-        dispersion, last = plain * min(1 / float(shown), _MAX_CORRECTION), dispersion
-    return dispersion

@@ -268,3 +268,14 @@ def test_the_older_families_likelihoods_have_their_constants_too():
     counts = sb.ConjugatePoisson(np.inf, exposure="size").fit(X.assign(size=size), y)
     rates = sb.ConjugatePoisson(np.inf).fit(X, y / size, size / 7)
     assert_allclose([counts.log_likelihood_, rates.log_likelihood_], expected)
+
+
+@every_shaped
+def test_an_idle_column_leaves_a_heavy_tailed_keys_n0_as_it_is(family):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"key": np.arange(2000).astype(str)[np.arange(2000) // 4]})
+    y = 5 * rng.lognormal(0, 0.7, 500).repeat(4) * rng.lognormal(-2, 2, 2000)
+    y = y if family == "gamma" else rng.poisson(y)
+    alone = estimator(family).fit(X, y).n0_
+    beside = estimator(family).fit(X.assign(x=rng.normal(size=2000)), y).n0_
+    assert beside["key"] == pytest.approx(alone, rel=0.25)

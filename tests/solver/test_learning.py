@@ -68,6 +68,22 @@ def test_clumped_counts_in_tiny_levels_are_not_taken_for_differences(keys, share
     assert model.summary("shop")["prior_weight"].mean() > 0.85
 
 
+@pytest.mark.parametrize("as_exposure", [False, True])
+def test_counts_whose_variance_grows_with_the_mean_squared_show_no_false_levels(as_exposure):
+    rng, shop = np.random.default_rng(0), np.arange(3000) // 3
+    volume = np.exp(0.8 * rng.normal(size=3000))[3 * shop if as_exposure else slice(None)]
+    X = pd.DataFrame({"shop": shop.astype(str), "x": volume if as_exposure else np.log(volume)})
+    model = estimator("poisson", exposure="x" if as_exposure else None)
+    noise = rng.gamma(3, 1 / 3, 3000)
+    table = model.fit(X, rng.poisson(20 * volume * noise)).summary("shop")
+    assert table["prior_weight"].mean() > 0.85
+    assert ((table["ratio_lower"] > 1) | (table["ratio_upper"] < 1)).sum() <= 10
+    truth = 20 * volume * rng.gamma(4, 1 / 4, 1000)[shop]
+    low, high = model.fit(X, rng.poisson(truth * noise)).predict_interval(X).T
+    largest = np.bincount(shop, volume)[shop] > 10
+    assert 0.8 < ((low < truth) & (truth < high))[largest].mean() < 0.97
+
+
 def test_dispersion_is_one_without_repeated_keys():
     X, y = pd.DataFrame({"id": list("abcdef"), "side": list("xxxyyy")}), [0, 90, 3, 40, 1, 7]
     assert estimator("poisson").fit(X, y).dispersion_ == 1
