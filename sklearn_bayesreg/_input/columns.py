@@ -243,12 +243,12 @@ def distinct_values(column: Column) -> tuple[Array, Array]:
         return distinct.astype(bits.dtype).view(array.dtype), codes
     if array is not None:
         return number_objects(array if array.dtype == object else array.tolist())
+    if not isinstance(column, nw.Series) and column.dtype != "category":
+        codes, values = column.array.factorize(use_na_sentinel=False)
+        return np.asarray(values.astype(object)), codes
     distinct, codes = factorize(surrogates(column))
-    rows = representatives(codes, len(distinct))
     if isinstance(column, nw.Series):
-        return object_array(column[rows].to_list()), codes
-    if column.dtype != "category":
-        return np.asarray(column.array.take(rows).astype(object)), codes
+        return object_array(column[representatives(codes, len(distinct))].to_list()), codes
     # Any conversion of the column itself would convert all its categories, used or not.
     used = distinct[distinct >= 0]
     held = column.dtype.categories

@@ -3,16 +3,20 @@
 import numpy as np
 
 from .._typing import Array
+from .batches import batches
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+#: Odd, with well-mixed bits.
+_MULTIPLIERS = GOLDEN, np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 #: The temporaries of this many values stay in the cache.
-_BATCH = 2**15
+_BATCH = 2**16
 
 
 class IntegerIndex:
     """Finds the positions of values among distinct integers, at a fixed cost a value.
 
-    Integers that lie close together index a table directly; others go through a hash table.
+    Integers that lie close together index a table directly. Others go through a hash table. Those
+    that share a slot go on to another, and the last few to a binary search.
     """
 
     def __init__(self, distinct: Array) -> None:
@@ -24,16 +28,17 @@ class IntegerIndex:
             self.table = np.full(high - self.low + 2, -1)  # the last slot catches the rest
             self.table[distinct - self.low] = pending
             return
-        # Collisions are rarer in a roomier table, as long as it fits the cache.
-        bits = len(distinct).bit_length()
-        self.bits = max(bits + 2, min(bits + 5, 17))
-        self.table = np.full(1 << self.bits, -1, dtype=np.int32)
-        slots = self._hash(distinct)
-        while len(pending):
-            free = self.table[slots] < 0
-            self.table[slots[free]] = pending[free]
-            displaced = self.table[slots] != pending
-            pending, slots = pending[displaced], self._next(slots[displaced])
+        self.tables: list[Array] = []
+        while len(pending) and len(self.tables) < len(_MULTIPLIERS):
+            # Collisions are rarer in a roomier table, as long as it fits the cache.
+            bits = len(pending).bit_length()
+            self.tables.append(table := np.zeros(1 << max(bits + 2, min(bits + 5, 17)), np.int32))
+            slots = self._hash(distinct[pending], len(self.tables) - 1)
+            table[slots] = pending
+            table[slots[table[slots] != pending]] = -1
+            pending = pending[table[slots] < 0]
+        self.rest = pending[distinct[pending].argsort()]
+        self.rest_values = distinct[self.rest]
 
     def find(self, values: Array) -> Array:
         """Return each value's position, or -1."""
@@ -42,30 +47,27 @@ class IntegerIndex:
             offsets = (values - self.low).view(np.uint64)
             np.minimum(offsets, np.uint64(len(self.table) - 1), out=offsets)
             return self.table.take(offsets.view(np.int64))
-        found, step = np.empty(len(values), dtype=np.intp), max(_BATCH, len(self.distinct))
-        for start in range(0, len(values), step):
-            found[start : start + step] = self._probe(values[start : start + step])
+        found = np.empty(len(values), dtype=np.intp)
+        for rows in batches(len(values), _BATCH):
+            own = self.candidates(values[rows])
+            found[rows] = np.where(self.distinct.take(own, mode="clip") == values[rows], own, -1)
         return found
 
-    def _probe(self, values: Array) -> Array:
-        slots = self._hash(values)
-        found = self.table.take(slots).astype(np.intp)
-        pending = np.flatnonzero((self.distinct.take(found) != values) & (found >= 0))
-        slots = slots[pending]
-        while len(pending):
-            slots = self._next(slots)
-            found[pending] = candidates = self.table.take(slots)
-            wrong = (self.distinct.take(candidates) != values[pending]) & (candidates >= 0)
-            pending, slots = pending[wrong], slots[wrong]
+    def candidates(self, values: Array, depth: int = 0) -> Array:
+        """Return the one position that each value could have. It is right for a known one."""
+        if self.direct:
+            return self.find(values)
+        if depth == len(self.tables):
+            return self.rest.take(self.rest_values.searchsorted(values), mode="clip")
+        found = self.tables[depth].take(self._hash(values, depth), mode="clip")
+        if len(shared := (found < 0).nonzero()[0]):
+            found[shared] = self.candidates(values.take(shared), depth + 1)
         return found
 
-    def _hash(self, values: Array) -> Array:
-        mixed = _mix(values.view(np.uint64))
-        mixed >>= np.uint64(64 - self.bits)
+    def _hash(self, values: Array, depth: int) -> Array:
+        mixed = values.view(np.uint64) * _MULTIPLIERS[depth]
+        mixed >>= np.uint64(65 - len(self.tables[depth]).bit_length())
         return mixed.view(np.int64)
-
-    def _next(self, slots: Array) -> Array:
-        return (slots + 1) & (len(self.table) - 1)
 
 
 def factorize(values: Array) -> tuple[Array, Array]:
@@ -78,9 +80,14 @@ def factorize(values: Array) -> tuple[Array, Array]:
         if (high - low).bit_length() + len(values).bit_length() < 64:
             return _factorize_packed(values, low)
         ordered = np.sort(values)
-        distinct = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
-        return distinct, IntegerIndex(distinct).find(values)
+        distinct = ordered.compress(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
+        index, codes = IntegerIndex(distinct), ordered  # memory that is already mapped
+        for rows in batches(len(values), _BATCH):
+            codes[rows] = index.candidates(values[rows])
+        return distinct, codes
     offsets = values - low if low else values
+    if high - low < 2:  # as with two classes: both ends are present
+        return np.arange(high - low + 1) + low, offsets
     present = np.zeros(high - low + 1, dtype=bool)
     present[offsets] = True
     distinct = np.flatnonzero(present)
@@ -113,14 +120,9 @@ def distinct_rows(*columns: Array) -> tuple[Array, Array]:
     """Group equal rows of numeric columns by a 64-bit hash; return one row a group, and codes."""
     digest = np.zeros(len(columns[0]), dtype=np.uint64)
     for column in columns:
-        digest = _mix(digest ^ np.ascontiguousarray(column, dtype=float).view(np.uint64))
+        digest ^= np.asarray(column, dtype=float).view(np.uint64)
+        digest ^= digest >> np.uint64(32)
+        digest *= GOLDEN
         digest ^= digest >> np.uint64(29)
     distinct, codes = factorize(digest.view(np.int64))
     return representatives(codes, len(distinct)), codes
-
-
-def _mix(values: Array) -> Array:
-    mixed = values >> np.uint64(32)
-    mixed ^= values
-    mixed *= GOLDEN
-    return mixed

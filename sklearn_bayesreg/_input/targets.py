@@ -241,7 +241,9 @@ def read_positive(y: Any, weight: Array) -> Observations:
 def read_counts(y: Any, weight: Array, exposure: Array | None, exposure_name: str) -> Observations:
     """Read event counts or amounts, each seen over its exposure."""
     column, name = _target_column(y, len(weight))
-    counts = as_amounts(column, name, SIGNED)
+    counts = plain_array(column)
+    if counts is None or counts.dtype.kind not in "iu" or counts.min(initial=0) < 0:
+        counts = as_amounts(column, name, SIGNED)  # whole numbers need no copy as floats
     if exposure is not None and exposure.min() == 0:
         impossible = (exposure == 0) & (counts > 0)
         if impossible.any():
@@ -249,8 +251,6 @@ def read_counts(y: Any, weight: Array, exposure: Array | None, exposure_name: st
                 f"{exposure_name} gives zero exposure where {name} has a positive count, "
                 f"first at row {np.argmax(impossible)}."
             )
-    if (held := plain_array(column)) is not None and held.dtype.kind in "iu":
-        counts = held  # let go of the copy as floats
     return Observations(weight, exposure, counts[:, None])
 
 

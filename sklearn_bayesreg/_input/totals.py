@@ -44,6 +44,10 @@ def sum_by(codes: Array, values: Array, n_groups: int) -> Array:
         return sum_by(codes, values[:, 0], n_groups)[:, None]
     if values.ndim == 2:
         return np.column_stack([sum_by(codes, column, n_groups) for column in values.T])
+    if n_groups > 1000:  # `bincount` is quicker to start, but first checks all the codes
+        sums = np.zeros(n_groups)
+        np.add.at(sums, codes, values.astype(float, copy=False))
+        return sums
     if is_constant(values):
         return np.bincount(codes, minlength=n_groups) * float(values[0])
     return np.bincount(codes, values, n_groups)

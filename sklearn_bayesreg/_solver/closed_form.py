@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from .._input.integers import distinct_rows
-from .._input.totals import Totals
+from .._input.totals import Totals, constant
 from .._typing import Array
 from ..families._regression import EPSILON, RegressionFamily
 from ..regularizer import posterior_mean, shrinkage
@@ -64,6 +64,24 @@ def _at_zero(family: RegressionFamily, covariate: Array, means: Array) -> Array:
     return family.inverse_link(((high * first - low * last) / (high - low))[None])[0]
 
 
+def _pool_equal(levels: Totals) -> tuple[Array, Array, Array]:
+    """Return the distinct sizes and totals, and how many levels have each."""
+    rows, codes = distinct_rows(levels.size, *levels.total.T)
+    return levels.size[rows], levels.total[rows], np.bincount(codes).astype(float)
+
+
+def _pool_by_size(levels: Totals) -> tuple[Array, Array, Array]:
+    """A quadratic loss cannot tell the levels of one size from two with their mean and variance."""
+    rows, codes = distinct_rows(levels.size)
+    if 2 * len(rows) > len(levels):
+        return levels.size, levels.total, np.ones(len(levels))
+    ones = constant(1.0, len(levels))
+    alike = Totals(ones, ones, levels.total).group(codes, len(rows))
+    mean, spread = alike.means(), np.sqrt(alike.full_scatter() / alike.size[:, None])
+    total = np.vstack([mean - spread, mean + spread])
+    return np.tile(levels.size[rows], 2), total, np.tile(alike.size / 2, 2)
+
+
 class Evidence:
     """The marginal likelihood of the levels' totals, with equal levels counted once."""
 
@@ -78,11 +96,10 @@ class Evidence:
         self.size, self.total, self.repeats = totals.size, totals.total, np.ones(len(totals))
         can_pool = self.fixed_mean is None or self.fixed_mean.ndim == 1
         can_pool &= totals.squares is None and covariate is None
-        if len(totals) > 1000 and not family.quadratic and can_pool and prior.n0[0] is None:
-            rows, codes = distinct_rows(totals.size, *totals.total.T)
-            self.size, self.total = self.size[rows], self.total[rows]
-            self.repeats = np.bincount(codes).astype(float)
-        self.raw = self.total / self.size[:, None]
+        if len(totals) > 1000 and can_pool and prior.n0[0] is None:
+            pool = _pool_by_size if family.quadratic else _pool_equal
+            self.size, self.total, self.repeats = pool(totals)
+        self.raw = np.asfortranarray(self.total / self.size[:, None])  # short rows are slow
         self.within = 0.0 if totals.scatter is None else float(totals.scatter.sum())
 
     @cached_property
@@ -142,14 +159,15 @@ class Evidence:
         if self.known_dispersion is not None:
             return self.known_dispersion.typical
         weight = shrinkage(self.size, n0)
-        between = self.size * (self.raw - mean)[:, 0] ** 2
+        size = self.repeats * self.size
+        between = size * (self.raw - mean)[:, 0] ** 2
         if profile:
             learned_mean = self.fixed_mean is None and not self.prior.ml
             squares, used = between @ weight, float(learned_mean)
         else:
-            squares, used = between @ weight**2, (1 - weight).sum()
+            squares, used = between @ weight**2, self.repeats @ (1 - weight)
             if self.fixed_mean is None and n0 > 0:
-                used += weight**2 @ self.size / (weight @ self.size)
+                used += weight**2 @ size / (weight @ size)
         if self.totals.squares is not None:
             used += excess_noise(self.totals, 1 - weight) @ (1 + weight * (not profile))
         return self.pooled.dispersion(float(self.within + squares), self.pooled.rows - used)

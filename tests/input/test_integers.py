@@ -54,8 +54,7 @@ def test_regular_ids_do_not_crowd_the_hash_table(step):
     index = IntegerIndex(ids)
     assert_array_equal(index.find(ids), np.arange(len(ids)))
     assert (index.find(ids + 1) == -1).all()
-    longest_run = np.diff(np.flatnonzero(index.table < 0)).max()
-    assert longest_run < 64
+    assert len(index.rest) < len(ids) / 100
 
 
 def test_distinct_rows_tells_apart_a_whole_grid():
@@ -88,3 +87,11 @@ def test_wide_joint_keys_do_not_overflow():
     levels, level = Levels.learn(list(codes), [10**9] * 6)
     assert_array_equal(np.array(levels.components())[:, level], codes)
     assert_array_equal(levels.find(list(codes)), level)
+
+
+def test_ids_that_share_every_slot_are_still_found():
+    ids = np.random.default_rng(0).integers(LOW, HIGH, 500_000)
+    index = IntegerIndex(ids)
+    assert len(index.rest)
+    assert_array_equal(index.find(ids), np.arange(len(ids)))
+    assert (index.find(ids ^ 1) == -1).all()
