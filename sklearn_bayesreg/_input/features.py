@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from .._typing import Array, Matrix
+from .scaling import extremes
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,17 @@ class Features:
         )
         numeric = None if self.numeric is None else self.numeric[rows]
         return Features(rows.stop - rows.start, codes, numeric, self.positions, spelled)
+
+    @cached_property
+    def extremes(self) -> tuple[Array, Array]:
+        return extremes(self.numeric)
+
+    @cached_property
+    def gaps(self) -> Array:
+        """The numeric columns that have a missing value. Sparse ones cannot."""
+        if sparse.issparse(self.numeric):
+            return np.zeros(0, dtype=np.intp)
+        return np.isnan(self.extremes[0]).nonzero()[0]
 
     def number(self, at: int) -> Array:
         if at in self.spelled:

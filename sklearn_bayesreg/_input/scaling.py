@@ -32,7 +32,7 @@ class Scaling:
     @classmethod
     def learn(cls, X: Matrix, rows: Array, size: Array) -> Self:
         """`rows` counts the rows for trimming, and `size` weighs them for the mean."""
-        low, high, sums = survey(X, np.ascontiguousarray(size))
+        (low, high), sums = extremes(X), np.ascontiguousarray(size) @ X
         all_rows, all_size = rows.sum(), size.sum()
         centre = sums / all_size
         tail = min(_TAIL, all_rows / 10)
@@ -57,27 +57,27 @@ class Scaling:
         return cls(centre, np.divide(1, span, out=np.zeros(span.shape), where=varies), low)
 
 
-def survey(X: Matrix, size: Array) -> tuple[Array, Array, Array]:
-    """Return each column's least value, greatest value and weighted sum."""
+def extremes(X: Matrix) -> tuple[Array, Array]:
+    """Return each column's least and greatest value. The least is NaN if it has a gap."""
     n_rows, width = X.shape
     if sparse.issparse(X):
         has_zeros = np.bincount(X.indices, minlength=width) < n_rows
         low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)
         np.minimum.at(low, X.indices, X.data)
         np.maximum.at(high, X.indices, X.data)
-        return low, high, size @ X
+        return low, high
+    if n_rows == 1:
+        return X[0].copy(), X[0].copy()
     # NumPy reduces long rows much faster than short ones, so lay several rows end to end.
-    fold = 0 if X.flags.f_contiguous or not X.flags.c_contiguous else min(2048 // width, n_rows)
+    fold = min(2048 // width, n_rows) if X.flags.c_contiguous and width > 1 else 0
     if fold < 2:
-        return X.min(0), X.max(0), size @ X
-    end = n_rows // fold * fold
-    low, high, sums = X[-fold:].flatten(), X[-fold:].flatten(), size[end:] @ X[end:]
-    for rows in batches(end, 32 * fold):  # each batch is read from memory only once
+        return X.min(0), X.max(0)
+    low, high = X[-fold:].flatten(), X[-fold:].flatten()
+    for rows in batches(n_rows // fold * fold, 32 * fold):  # each is read from memory only once
         folded = X[rows].reshape(-1, fold * width)
-        np.minimum(low, np.fmin.reduce(folded), out=low)
+        np.minimum(low, folded.min(0), out=low)
         np.maximum(high, np.fmax.reduce(folded), out=high)
-        sums += size[rows] @ X[rows]
-    return low.reshape(fold, width).min(0), high.reshape(fold, width).max(0), sums
+    return low.reshape(fold, width).min(0), high.reshape(fold, width).max(0)
 
 
 def _bulk(values: Array, rows: Array, tail: float) -> tuple[Array, Array]:

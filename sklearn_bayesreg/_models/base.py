@@ -273,7 +273,8 @@ class ConjugateModel(ReadingMixin):
         family, weight = self._posterior.family, read_weights(sample_weight, table.n_rows)
         observed = None if y is None else self._observe_scored(y, weight, table)
         size, total = self._exposure(table) if observed is None else observed.sizes(), 0.0
-        for batch in batches(rows.n_rows, self._batch_size):
+        # Small batches stay in the cache, but each one costs a pass over the coefficients.
+        for batch in batches(rows.n_rows, min(self._batch_size, 2**15 + 8 * rows.width)):
             forecast = RowForecast(self._posterior, rows.take(batch))
             if observed is None:
                 losses = family.expected_loss(forecast, size[batch])

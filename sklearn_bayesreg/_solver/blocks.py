@@ -148,7 +148,8 @@ class Columns(Block):
 
     def apply(self, coefficients: Array) -> Array:
         scaled = coefficients * self.scale[:, None]
-        result = self.X @ scaled
+        # Laid out as the coefficients are: NumPy is slow along short rows.
+        result = (scaled.T @ self.X.T).T if np.isfortran(scaled) else self.X @ scaled
         result -= self.centre @ scaled
         return result
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from .._input.batches import batches
 from .._input.integers import factorize
 from .._typing import Array, Matrix
-from .blocks import Block, Design, Grouped, Intercept
+from .blocks import Block, Columns, Design, Grouped, Intercept
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,8 @@ class Covariance:
             if design.n_rows > len(parts[number]):  # so that the copy pays
                 start = self._first_loadings[at].min()
                 parts[number] = np.ascontiguousarray(parts[number][:, start:])
+        if isinstance(first := design.blocks[0], Columns) and isinstance(first.X, np.ndarray):
+            parts[0] = np.asfortranarray(parts[0]) if len(parts) == 2 else parts[0]
         order = sorted(range(len(parts)), key=lambda at: -parts[at].shape[1])
 
         def load(rows: Design) -> Array:

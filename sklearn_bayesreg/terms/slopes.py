@@ -11,7 +11,7 @@ from scipy import sparse, stats
 from .._input.features import Features
 from .._input.layout import SLOPES
 from .._input.patterns import with_data
-from .._input.scaling import Scaling, survey
+from .._input.scaling import Scaling
 from .._solver.blocks import Columns, Grouped
 from .._solver.criterion import replication
 from .._solver.effects import Batch, Effects
@@ -42,7 +42,7 @@ class Slopes(Term):
         if X is None:
             return SlopesBasis(self, (), Scaling(none, none, none), none, none.astype(np.intp))
         training.memo.update(dict.fromkeys(self.form))
-        gaps, fill = _columns_with_gaps(X), np.zeros(X.shape[1])
+        gaps, fill = training.features.gaps, np.zeros(X.shape[1])
         for slot in gaps:
             if (present := ~np.isnan(X[:, slot])).any():
                 fill[slot] = np.average(X[present, slot], weights=totals.size[present])
@@ -81,15 +81,17 @@ class SlopesBasis(Basis):
 
     def block(self, features: Features) -> Columns:
         X, scaling = features.numeric, self.scaling
-        X = _filled(X, scaling.centre, _columns_with_gaps(X), self.gaps)
         if BOUNDED in self.term.form:
-            X = _clipped(X, *self._bounds)
+            X = _clipped(features, *self._bounds)
+        X = _filled(X, scaling.centre, features.gaps, self.gaps)
         return Columns(X, scaling.centre, scaling.inverse_range)
 
     @cached_property
     def _bounds(self) -> tuple[Array, Array]:
-        span = 1 / np.where(self.scaling.inverse_range > 0, self.scaling.inverse_range, 1e-300)
-        return self.scaling.low - span, self.scaling.low + 2 * span
+        own = slice(len(self.columns))
+        low, inverse = self.scaling.low[own], self.scaling.inverse_range[own]
+        span = 1 / np.where(inverse > 0, inverse, 1e-300)
+        return low - span, low + 2 * span
 
     def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
         block, size = training.memo[SLOPES], training.dataset.totals.size.sum()
@@ -118,8 +120,7 @@ class SlopesBasis(Basis):
 
     def unknown(self, features: Features, fitted: Fitted) -> Array | None:
         """A gap where training had none may hide any of the column's effects."""
-        new = _columns_with_gaps(features.numeric)
-        if not len(new) or not len(new := np.setdiff1d(new, self.gaps)):
+        if not len(features.gaps) or not len(new := np.setdiff1d(features.gaps, self.gaps)):
             return None
         effects = fitted.posterior.effects(cast(int, fitted.block(self)))
         return np.isnan(features.numeric[:, new]) @ (effects[new] ** 2 * self.variances[new, None])
@@ -181,20 +182,11 @@ class SlopesBasis(Basis):
         return Report(columns, stats.norm, (slopes, np.maximum(columns["std_error"], 1e-300)))
 
 
-def _columns_with_gaps(X: Matrix) -> Array:
-    # The sum of squares is the quickest pass there is.
-    if sparse.issparse(X) or not np.isnan(np.vdot(flat := X.ravel("K"), flat)):
-        return np.zeros(0, dtype=np.intp)
-    return np.flatnonzero(np.isnan(np.ones(len(X)) @ X))
-
-
-def _clipped(X: Matrix, low: Array, high: Array) -> Matrix:
-    if sparse.issparse(X):
+def _clipped(features: Features, low: Array, high: Array) -> Matrix:
+    if sparse.issparse(X := features.numeric):
         return with_data(X, X.data.clip(low.take(X.indices), high.take(X.indices)))
-    if len(X) == 1:
-        return np.minimum(np.maximum(X, low), high)
-    least, greatest, _ = survey(X, np.zeros(len(X)))
-    return X.clip(low, high) if (least < low).any() or (greatest > high).any() else X
+    least, greatest = features.extremes
+    return X if ((low <= least) & (greatest <= high)).all() else X.clip(low, high)
 
 
 def _filled(X: Matrix, fill: Array, gaps: Array, indicated: Array) -> Matrix:
