@@ -73,9 +73,12 @@ class Groups:
             between = Totals(self.rows, size, observed.values).means() * observed.values
             scatter = np.maximum(squares - between, 0.0)
             totals = Totals(self.rows, size, observed.values, scatter, self.origin)
+            totals = replace(totals, size_squares=self.facts.get("sizes"))
         weighting = self._weighting(setting, totals).after(known)
         if weighting.is_relative and observed.classes is None:
-            totals = replace(totals, rows=self.facts["present"])
+            totals = replace(
+                totals, rows=self.facts["present"], size_squares=self.facts["weighted_sizes"]
+            )
         elif weighting.is_relative:
             totals = replace(totals, squares=self.facts["importance"])
         return observed, totals, weighting
@@ -187,6 +190,8 @@ class LazyTable(Table):
         facts = self._weight_facts(
             channels[0] if len(channels) == 1 else None, size, family.measured
         )
+        if size is not None:
+            facts["sizes"] = weighted(size * size)
         parts = summands(family, weight, size, channels, _EXPRESSIONS)
         by = [at for at in features if at != exposure]
         result = _run(source, by, sums | facts | parts, faults)
@@ -209,6 +214,7 @@ class LazyTable(Table):
             return facts | {"importance": weight * weight * (1.0 if size is None else size)}
         many = _off_whole(y * 2) + _as_number(y.abs() > FEW_VALUES) if signed else _off_whole(y)
         facts["many"] = many * weight
+        facts["weighted_sizes"] = (weight if size is None else weight * size) ** 2
         if not signed:
             facts["unrounded"] = _as_number(_off_whole(y * DECIMALS) > 1e-6) * weight
             facts["least"] = y * weight + _as_number(y * weight == 0) * np.finfo(float).max

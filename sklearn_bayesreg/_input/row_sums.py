@@ -26,8 +26,6 @@ class RowSums:
     log_base: float = np.nan
     #: For amounts, of `size × rate ** (2 − power)`; at a power of 2, of `log rate`.
     moment: float = np.nan
-    #: For amounts, of each row's size squared.
-    squared_sizes: float = np.nan
     #: For measurements, of the logs of relative weights.
     log_weights: float = np.nan
 
@@ -51,7 +49,6 @@ class RowSums:
         return cls(
             float(np.nan if family.needs_rows else sums.get("log_base", 0)),
             float(np.nan if family.needs_rows else sums.get("moment", 0)),
-            float(sums.get("relative_squares" if relative else "squares", 0)),
             float(sums.get("log_weights", 0) * relative),
         )
 
@@ -67,7 +64,6 @@ class RowSums:
         return type(self)(
             self.log_base / size,
             self.moment / size,
-            self.squared_sizes / (size * precision),
             (self.log_weights - rows * np.log(precision)) / importance,
         )
 
@@ -103,15 +99,11 @@ def summands(
         found["log_base"] = use.log_factorial(y) * -1
         if size is not None:
             found["log_base"] += y * use.log(some)
-    if family.measured and size is not None:
-        found["squares"] = size * size
     if weight is None:
         return found
     found = {name: values * weight for name, values in found.items()}
     if family.measured:
         found["log_weights"] = use.log(use.nonzero(weight))
-    if isinstance(family, PowerFamily):
-        found["relative_squares"] = weight * found.get("squares", weight)
     return found
 
 

@@ -70,6 +70,8 @@ class Totals:
     single_trials: bool = False
     #: `size` with each importance weight counted twice over; None if all of them are one.
     squares: Array | None = None
+    #: Σ size² over the group's rows; None if they are equal.
+    size_squares: Array | None = None
 
     def __len__(self) -> int:
         return len(self.size)
@@ -91,6 +93,11 @@ class Totals:
             return constant(1.0, len(self))
         return np.divide(self.squares, self.size, out=np.zeros(len(self)), where=self.size > 0)
 
+    def full_size_squares(self) -> Array:
+        if self.size_squares is not None:
+            return self.size_squares
+        return np.divide(self.size**2, self.rows, out=np.zeros(len(self)), where=self.rows > 0)
+
     def in_units(self, importance: float, size: float) -> Self:
         """Return the statistics with this importance as one, and this much size as one."""
         if importance == size == 1:
@@ -102,6 +109,9 @@ class Totals:
             total=self.total / size,
             scatter=None if self.scatter is None else self.scatter / size,
             squares=None if self.squares is None else self.squares / (size * importance),
+            size_squares=None
+            if self.size_squares is None
+            else self.size_squares * importance / size**2,
         )
 
     def full_squares(self) -> Array:
@@ -119,7 +129,8 @@ class Totals:
         size = rows if self.size is self.rows else sum_by(codes, self.size, n_groups)
         total = sum_by(codes, self.total, n_groups)
         squares = None if self.squares is None else sum_by(codes, self.squares, n_groups)
-        pooled = Totals(rows, size, total, None, self.origin, self.single_trials, squares)
+        sizes = None if size is rows else sum_by(codes, self.full_size_squares(), n_groups)
+        pooled = Totals(rows, size, total, None, self.origin, self.single_trials, squares, sizes)
         if self.single_trials or not with_scatter:
             return pooled
         return replace(pooled, scatter=self.scatter_about(pooled.means(), codes))
@@ -138,7 +149,9 @@ class Totals:
         rows = self.rows + other.rows
         size = rows if self.size is self.rows else self.size + other.size
         squares = None if self.squares is None else self.squares + other.full_squares()
-        return replace(self, rows=rows, size=size, total=self.total + other.total, squares=squares)
+        sizes = None if size is rows else self.full_size_squares() + other.full_size_squares()
+        total = self.total + other.total
+        return replace(self, rows=rows, size=size, total=total, squares=squares, size_squares=sizes)
 
     def take(self, groups: Array) -> Self:
         rows = self.rows[groups]
@@ -149,6 +162,7 @@ class Totals:
             total=self.total[groups],
             scatter=None if self.scatter is None else self.scatter[groups],
             squares=None if self.squares is None else self.squares[groups],
+            size_squares=None if self.size_squares is None else self.size_squares[groups],
         )
 
     def scaled(self, factor: float) -> Self:
@@ -160,6 +174,7 @@ class Totals:
             total=self.total * factor,
             scatter=None if self.scatter is None else self.scatter * factor,
             squares=self.full_squares() * factor**2,
+            size_squares=None if self.size_squares is None else self.size_squares * factor,
         )
 
     def relabelled(self, positions: Array, n_classes: int, vector: bool) -> Self:
@@ -213,4 +228,5 @@ class Totals:
             origin,
             single_trials,
             np.concatenate([part.full_squares() for part in parts]) if weighted else None,
+            None if same_size else np.concatenate([part.full_size_squares() for part in parts]),
         )

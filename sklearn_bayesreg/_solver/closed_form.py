@@ -117,7 +117,9 @@ class Evidence:
         """Return what multiplies the variance of each level's total, or None if nothing does."""
         totals, known = self.totals, self.known_dispersion
         if known is not None and known.slope:
-            return totals.importance() * known.noise(totals.size / totals.rows)
+            return totals.importance() * known.noise(totals.full_size_squares() / totals.size).clip(
+                1
+            )
         return None if totals.squares is None else totals.importance()
 
     def prior_mean(self, n0: float) -> Array:

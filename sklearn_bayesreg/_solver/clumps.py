@@ -19,7 +19,7 @@ from .newton import Newton
 def finest_levels(
     newton: Newton, keys: Mapping[int, Totals], shrunk: Sequence[int], credibility: Array
 ) -> tuple[Totals, Array, Array]:
-    """Return levels of rows that differ only in size, their `row_sizes`, and each row's size.
+    """Return levels of rows that differ only in size, the size that each shows, and each row's.
 
     Each row keeps its working residual and its information, but is moved to its level's own mean.
     """
@@ -28,13 +28,16 @@ def finest_levels(
     blocks, levels = cast(list[Grouped], newton.design.blocks), keys[finest]
     codes, mean = blocks[finest].codes, family.interior(newton.point.mean)
     chi = 0.0 if totals.scatter is None else totals.scatter / family.variance(mean)
-    variance = None
-    if crossed := [term for term in shrunk if not _is_nested(blocks[finest], blocks[term])]:
+    nested = [term for term in shrunk if _is_nested(blocks[finest], blocks[term])]
+    # A family with a shape expects its clumps, and counting the other keys' df is enough.
+    crossed = [term for term in shrunk if term not in nested and family.is_canonical]
+    if crossed:
         mean, variance = _left_out(newton, crossed, credibility)
     unit = family.information(mean)
     weights = times(totals.size, unit)
-    if variance is not None:
-        weights = weights / (1 + weights * variance)
+    if crossed:
+        doubt = 1 + weights * variance / np.maximum(totals.rows, 1)[:, None]
+        weights, chi = weights / doubt, chi * doubt
 
     def by_level(values: Array) -> Array:
         return sum_by(codes, values, len(levels))
@@ -48,23 +51,23 @@ def finest_levels(
     # Rows count by their information: one event where almost none is expected has a boundless χ².
     say, share = row_sums(unit), row_sums(weights) / row_sums(held).take(codes)
     say /= by_level(say * share).take(codes)
-    degrees = say * totals.rows + times(totals.importance(), share) * (1 - 2 * say)
-    seen, row_size = np.maximum(by_level(degrees), 1e-9), share * size.take(codes) / totals.rows
-    used = credibility.sum() - sum(credibility[slices[term]].sum() for term in shrunk)
-    scale = np.maximum(levels.rows - levels.importance(), 0) / seen
+    lost, importance = share * (1 - 2 * say), levels.importance()
+    seen = np.maximum(by_level(say * totals.rows) - importance, 1e-9)
+    own_size = share * size.take(codes)
+    row_size = own_size * totals.full_size_squares() / totals.size**2
+    used = credibility.sum() - sum(credibility[slices[term]].sum() for term in nested + crossed)
+    scale = np.maximum(levels.rows - importance, 0) / seen
     scale /= max(1 - used / levels.rows.sum(), 1e-2)
     restated = Totals(
         rows=levels.rows,
         size=size,
         total=size[:, None] * family.interior(own + family.mean_slope(own) * shift),
         scatter=by_level(say[:, None] * chi) * family.variance(own) * scale[:, None],
-        squares=None if levels.squares is None else size * levels.importance(),
+        squares=None if levels.squares is None else size * importance,
+        size_squares=by_level(own_size * row_size),
     )
-    return (
-        restated,
-        np.array([by_level(degrees * row_size) / seen, by_level(share * row_size)]),
-        row_size,
-    )
+    shown = by_level(say * own_size) + importance * by_level(lost * row_size)
+    return restated, shown / seen, row_size
 
 
 def _is_nested(key: Grouped, other: Grouped) -> bool:
@@ -78,26 +81,22 @@ def _left_out(newton: Newton, keys: Sequence[int], credibility: Array) -> tuple[
 
     A level's effect on an outcome is what it saw over what it expected, with the prior's part.
     """
-    family, totals, fitted = newton.family, newton.totals, newton.point.mean
-    mean, size = family.outcomes(fitted).copy(), totals.size[:, None]
-    expected = family.gradient(fitted, size * mean)
-    observed = family.gradient(fitted, family.outcomes(totals.total, size))
-    variance = np.zeros(mean.shape)
+    family, totals = newton.family, newton.totals
+    mean, size = family.outcomes(newton.point.mean).copy(), totals.size[:, None]
+    expected, observed = size * mean, family.outcomes(totals.total, size)
+    variance, one_row = np.zeros(mean.shape), 1 / np.maximum(totals.rows, 1)[:, None]
+    own_expected, own_observed = expected * one_row, observed * one_row
     for term in keys:
         key, at = cast(Grouped, newton.design.blocks[term]), newton.design.slices[term]
-        own, data, prior = newton.levels(term)
-        n0 = family.gradient(own, newton.n0[at, None])
+        (own, data, prior), n0 = newton.levels(term), newton.n0[at, None]
         # Keys that share rows share their pull on them.
         others = (data / (data + prior)).mean(1) / np.maximum(credibility[at], 1e-12)
         others = np.maximum(others, 1)[:, None]
-        seen = key.apply(
-            (key.transpose(observed) + n0 * family.outcomes(newton.prior_mean)) * others
-        )
-        mean /= 1 - expected / key.apply(
-            (key.transpose(expected) + n0 * family.outcomes(own)) * others
-        )
-        mean *= 1 - observed / seen
-        seen -= observed
+        seen = key.transpose(observed) + n0 * family.outcomes(newton.prior_mean)
+        fitted = key.transpose(expected) + n0 * family.outcomes(own)
+        seen, fitted = key.apply(seen * others), key.apply(fitted * others)
+        mean *= (1 - own_observed / seen) / (1 - own_expected / fitted)
+        seen -= own_observed
         variance += np.reciprocal(seen, out=seen)
     if family.has_trials:
         mean /= row_sums(mean)[:, None]

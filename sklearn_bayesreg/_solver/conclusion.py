@@ -132,7 +132,8 @@ def _hessians(learner: Learner) -> tuple[Hessians, Array]:
             at, key = newton.design.slices[term], newton.design.blocks[term]
             factor, data = levels.importance(), newton.point.weights[:, :1]
             if noise is not None:
-                factor = factor * (key.transpose(data * noise[:, None]) / key.transpose(data))[:, 0]
+                own_noise = key.transpose(data * noise[:, None]) / key.transpose(data)
+                factor = factor * own_noise[:, 0].clip(1)
             inflation[at, 0] += learner.credibility[at].clip(0, 1 - 1e-9) * (factor - 1)
             weights = [own / key.apply(inflation[at, 0]) for own in weights]
     # The user may change X in the meantime.

@@ -46,21 +46,21 @@ class Dispersion(NamedTuple):
         return self._replace(typical=float(typical), size=size)
 
     def noise(self, row_size: Array) -> Array:
-        """Return how many times the typical dispersion these rows have, and at least one."""
-        return 1 + self.slope / self.typical * np.maximum(row_size - self.size, 0)
+        """Return how many times the typical dispersion rows of these sizes have."""
+        return 1 + self.slope / self.typical * (row_size - self.size)
 
     def trusted(self, trust: float) -> Self:
         return self._replace(typical=1 + trust * (self.typical - 1), slope=trust * self.slope)
 
 
 def within_dispersion(
-    family: RegressionFamily, levels: Totals, least: float, row_sizes: Array | None = None
+    family: RegressionFamily, levels: Totals, least: float, shown: Array | None = None
 ) -> Dispersion:
     """Return the scatter within levels over its expectation at dispersion 1, or else the `least`.
 
     Both are divided by the variance at a shrunken mean, which a level's own counts move little.
-    The typical row is the one behind the levels' estimates. `row_sizes` has each level's average
-    row, as weighted in its scatter and then in its total; by default a level's rows are equal.
+    The typical row is the one behind the levels' estimates. `shown` is the size of the one behind
+    each level's scatter, if its rows do not count equally there.
     """
     degrees = np.maximum(levels.rows - levels.importance(), 0)
     if levels.scatter is None or not levels.scatter.any() or not degrees.any():
@@ -73,7 +73,9 @@ def within_dispersion(
         observed = family.pearson(scatter, shrunk)
         found = _given_totals(family, observed, degrees, size, means[:, 0], shrunk[:, 0])
         return Dispersion(max(found, least))
-    shown, felt = [size / levels.rows] * 2 if row_sizes is None else row_sizes
+    felt = levels.full_size_squares() / size
+    if shown is None:
+        shown = (size - felt * levels.importance()) / np.maximum(degrees, 1e-9)
 
     def line_about(centres: Array) -> Dispersion:
         observed = family.pearson(scatter, centres)

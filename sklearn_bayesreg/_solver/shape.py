@@ -168,6 +168,12 @@ class ShapeLikelihood:
         return self.read_rows()
 
     @cached_property
+    def _sizes_vary(self) -> bool:
+        totals = self.totals
+        equal = totals.size.sum() ** 2 / totals.rows.sum()
+        return bool(totals.full_size_squares().sum() > equal * (1 + 1e-9))
+
+    @cached_property
     def _pooled_mean(self) -> float:
         return float((self.totals.total.sum() or 0.5) / self.totals.size.sum())
 
@@ -244,14 +250,14 @@ class ShapeLikelihood:
     def _log_precisions(self, power: float, mean: Array, leverage: Array) -> list[Array]:
         """Return the rows' log precisions at a scale of 1, in bins, with their counts and df."""
         size, rows, logs, spread = self.totals.size, self.totals.rows, np.log(mean), 0.0
-        if self.sums.squared_sizes:
+        if self._sizes_vary:
             # An engine pools equal rows of X and loses their sizes, so all input is pooled alike.
             codes = factorize(np.rint(logs * 1e8).astype(np.int64))[1]
             size, rows, logs, leverage = (
                 np.bincount(codes, own) for own in (size, rows, rows * logs, leverage)
             )
             logs, equal = logs / rows, float(size @ (size / rows))
-            spread = np.log(self.sums.squared_sizes / equal)
+            spread = np.log(self.totals.full_size_squares().sum() / equal)
         logs, *sums = _histogram(np.log(size / rows) + (2 - power) * logs, rows, leverage)
         if not spread > 1e-9:
             return [logs, *sums]

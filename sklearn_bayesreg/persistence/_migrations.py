@@ -15,10 +15,10 @@ _NEW_IN_2: dict[str, dict[str, Any]] = {
     "groups": {
         "sums": Saved(
             "row_sums",
-            dict.fromkeys(["log_base", "moment", "squared_sizes", "log_weights"], np.nan),
+            dict.fromkeys(["log_base", "moment", "log_weights"], np.nan),
         )
     },
-    "totals": {"squares": None},
+    "totals": {"squares": None, "size_squares": None},
     "one_key_posterior": {"importance": None, "level_priors": None},
 }
 

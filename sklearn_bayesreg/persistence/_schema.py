@@ -131,11 +131,11 @@ RECORDS = {
     "layout": Record(Layout, "terms numeric exposure"),
     "vocabulary": Record(Vocabulary, "keys=values"),
     "levels": Record(Levels, "widths stages"),
-    "totals": Record(Totals, "rows size total scatter origin single_trials squares"),
+    "totals": Record(Totals, "rows size total scatter origin single_trials squares size_squares"),
     "weighting": Record(Weighting, "setting plain countable total count quantum rounded"),
     "units": Record(Units, "importance precision"),
     "groups": Record(Dataset, "vocabularies codes totals numeric sums"),
-    "row_sums": Record(RowSums, "log_base moment squared_sizes log_weights"),
+    "row_sums": Record(RowSums, "log_base moment log_weights"),
     "stream": Record(Stream, "parts", parts=_pooled),
     # The state of the regression estimators
     "model": Record(

@@ -275,3 +275,15 @@ def test_many_noise_columns_do_not_make_classes_look_separated():
         model = estimator("multinomial", search=False).fit(X[:100], y[:100])
         losses.append(model.expected_loss(X[100:], y[100:]))
     assert np.mean(losses) < np.log(4) + 0.05
+
+
+@pytest.mark.parametrize("columns", [["a"], ["a", "b"], ["a", "b", "x"]])
+def test_the_dispersion_counts_a_weight_as_repeated_rows_of_unequal_exposure(columns):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers([60, 25], size=(400, 2)).astype(str), columns=["a", "b"])
+    X = X.assign(x=rng.normal(size=400))[columns].assign(years=rng.lognormal(0, 0.8, 400))
+    y, copies = rng.poisson(rng.gamma(1, 3 * X.years)), rng.integers(1, 3, 400)
+    model, rows = estimator("poisson", exposure="years"), np.arange(400).repeat(copies)
+    expected = model.fit(X.iloc[rows], y[rows]).dispersion_
+    assert expected > 2
+    assert model.fit(X, y, copies).dispersion_ == pytest.approx(expected)
