@@ -23,9 +23,6 @@ from .targets import SIGNED, ZEROS, BinomialColumns, Grouped, Observations, read
 from .totals import MAX_CELLS, Totals
 from .weights import DECIMALS, FEW_VALUES, Weighting, quantum
 
-#: The most values, rows times columns, that may come back from an engine.
-MAX_RESULT = MAX_CELLS
-
 _REMAINDER = (
     (0.4610450407, 1.893969868),
     (0.03290614726, 0.9323180015),
@@ -308,12 +305,12 @@ def _run(
             *(nw.col(name).min() if name == "least" else nw.col(name).sum() for name in values),
         )
     )
-    limit = MAX_RESULT // (len(keys) + len(values) + 1)
+    limit = MAX_CELLS // (len(keys) + len(values) + 1)
     result = grouped.head(limit + 1).collect()
     if len(result) > limit:
         raise ValueError(
             f"The frame has more than {limit:,} distinct rows, which is over the limit of "
-            f"{MAX_RESULT:,} values from a query engine. Every column that y and sample_weight "
+            f"{MAX_CELLS:,} values from a query engine. Every column that y and sample_weight "
             "do not name is a feature: drop row IDs, and round or bin numeric columns."
         )
     raise_first(faults, result, result.get_column("count").to_numpy())

@@ -13,7 +13,7 @@ from .._typing import Array
 from ..families import NegativeBinomial
 from ..families._power import PowerFamily
 from ..families._regression import RegressionFamily
-from .batches import batches
+from .batches import IN_CACHE, batches
 from .targets import Observations
 from .totals import constant, is_constant, times
 
@@ -34,7 +34,7 @@ class RowSums:
         sums: Counter[str] = Counter()
         plain = is_constant(observed.weight)
         if not (observed.are_labels or (plain and family.quadratic)):
-            for batch in batches(len(observed.weight), 2**15):  # stays in the cache
+            for batch in batches(len(observed.weight), IN_CACHE):
                 rows = observed.take(batch)
                 weight, channels = None if plain else rows.weight, list(rows.values.T)
                 if family.has_trials and not family.vector:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from .._base.keyed import KeyedState, needs_rows_message
 from .._base.stateful import check_match
-from .._input.batches import batches
+from .._input.batches import IN_CACHE, batches
 from .._input.columns import Column, holds_keys
 from .._input.dataset import Dataset
 from .._input.dates import is_day_first
@@ -28,8 +28,6 @@ from ..terms.smooth import SmoothBasis
 from .fitting import solve
 from .plan import Plan
 
-#: The smooth blocks of this many rows stay in the cache.
-_BATCH = 2**15
 #: Up to here, looking effects up is quicker than building the blocks.
 _FEW_ROWS = 256
 
@@ -127,7 +125,7 @@ class Model(KeyedState):
             eta = self._lookup.link(features)
             yield eta if link else fitted.posterior.mean_at(eta)
             return
-        for rows in batches(table.n_rows, min(size, _BATCH) if self._is_smooth else size):
+        for rows in batches(table.n_rows, min(size, IN_CACHE) if self._is_smooth else size):
             design = fitted.design(features.take(rows), with_unknown=False)
             yield fitted.posterior.link(design) if link else fitted.posterior.mean(design)
 

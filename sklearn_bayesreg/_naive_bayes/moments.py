@@ -160,7 +160,7 @@ class Moments(Columns):
         edges = [0, *np.flatnonzero(np.diff(codes)) + 1, len(codes)]
         for start, stop in pairwise(edges):
             for chunk in row_chunks(values.data[start:stop]):
-                rows = slice(start + chunk.start, min(start + chunk.stop, stop))
+                rows = slice(start + chunk.start, start + chunk.stop)
                 z = np.subtract(values.data[rows].T, self.origin[:, None], order="C")
                 z /= self.scale[:, None]
                 present = None if values.absent is None else 1.0 - values.absent[rows].T

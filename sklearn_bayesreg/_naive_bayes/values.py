@@ -1,12 +1,13 @@
 """A group of columns, checked against its family and turned into that family's statistic."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn, Self
 
 import numpy as np
 from scipy import sparse
 
+from .._input.batches import IN_CACHE, batches
 from .._input.columns import as_floats, check_finite
 from .._input.keys import Vocabulary, sort_order
 from .._input.patterns import with_data
@@ -17,7 +18,6 @@ from .groups import ColumnGroup
 
 #: Sums of squares of larger values would overflow.
 LARGEST = 1e140
-_CELLS_IN_CACHE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,14 @@ class Values:
         return type(self)(data, absent)
 
 
-def row_chunks(data: Matrix) -> Iterator[slice]:
+def row_chunks(data: Matrix) -> list[slice]:
     """Split dense rows so that temporaries stay in the processor's cache."""
-    step = max(_CELLS_IN_CACHE // data.shape[1], 32)
-    return (slice(start, start + step) for start in range(0, data.shape[0], step))
+    return batches(data.shape[0], max(IN_CACHE // data.shape[1], 32))
 
 
 def tiled(row: Array, data: Array) -> Array:
     """Repeat a row in the shape and order of a chunk, which is quicker than broadcasting it."""
-    result = np.empty_like(data[next(row_chunks(data))], dtype=float, subok=False)
+    result = np.empty_like(data[row_chunks(data)[0]], dtype=float, subok=False)
     result[:] = row
     return result
 

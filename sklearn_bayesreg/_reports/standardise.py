@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import gen_batches
 
+from .._input.batches import IN_CACHE, batches
 from .._solver.blocks import Block, Grouped
 from .._typing import Array, Matrix
 from ..families._regression import RegressionFamily
@@ -14,9 +14,6 @@ from ..terms.base import Fitted
 from ..terms.key import KeyBasis
 from ..terms.population import Background, Cells, Population, Strata
 from .parts import Part, features_of, parts_reading
-
-#: How many pairs of a setting and a stratum are worked on at once.
-_PAIRS = 2**16
 
 
 @dataclass(frozen=True)
@@ -98,7 +95,7 @@ class _Joint:
             rows.append([average @ own for average in sums])
             met.append(sums[0].power(2).sum(1))
         #: Each setting's row, averaged by size and then by each channel's shares.
-        self.rows = [sparse.vstack(batches, format="csr") for batches in zip(*rows, strict=True)]
+        self.rows = [sparse.vstack(own, format="csr") for own in zip(*rows, strict=True)]
         #: What each setting adds to the background, on average.
         self.effect = self.rows[0] @ part.posterior.coefficients - weight @ self.kept
         unseen = np.maximum(weight @ weight - np.concatenate(met), 0)
@@ -142,7 +139,7 @@ class _Joint:
             stratum = basis.grouped_by([at for at in basis.columns if at not in self.values])[1]
             yield self.n_settings, setting, stratum[level], Grouped(level, basis.width)
             return
-        for batch in gen_batches(self.n_settings, max(_PAIRS // n_strata, 1)):
+        for batch in batches(self.n_settings, max(IN_CACHE // n_strata, 1)):
             n_settings = batch.stop - batch.start
             setting, stratum = np.divmod(np.arange(n_settings * n_strata), n_strata)
             values = {at: own[batch][setting] for at, own in self.values.items()}

@@ -413,3 +413,9 @@ def test_bad_batches_and_mismatched_models_change_nothing():
         with pytest.raises(ValueError, match=f"differ in {name}"):
             encoder.merge(ConjugateEncoder(**{name: value}).fit(KEYS, LABELS))
     assert_array_equal(encoder.transform(KEYS), before)
+
+
+def test_a_key_that_settles_y_is_hardly_shrunk():
+    key = np.arange(40) // 2
+    encoded = ConjugateEncoder().fit(key.astype(str)[:, None], key % 2).encodings_[0]
+    assert np.abs(encoded - encoded.round()).max() < 1e-11

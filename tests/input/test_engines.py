@@ -404,7 +404,7 @@ def test_spark_timestamps_match_their_collected_rows_or_are_refused(spark, zone,
 
 
 def test_a_result_past_the_limit_is_refused(lazy, monkeypatch):
-    monkeypatch.setattr(engines, "MAX_RESULT", 400)
+    monkeypatch.setattr(engines, "MAX_CELLS", 400)
     frame = lazy({"row": np.arange(101), "clicked": np.arange(101) % 2})
     with pytest.raises(ValueError, match="more than 100 distinct rows"):
         ConjugateBernoulli().fit(frame, "clicked")

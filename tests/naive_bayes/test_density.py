@@ -257,3 +257,13 @@ def test_bad_values_name_the_column_and_change_nothing(frame, values, cause):
 def test_bad_parameters(parameters, message):
     with pytest.raises(ValueError, match=message):
         ConjugateDensity(**parameters).fit(counts())
+
+
+def test_the_likeliest_n0_may_lie_far_below_the_amount_of_data():
+    counts = np.random.default_rng(0).multinomial(10**5, np.arange(1, 9) / 36)
+    best = optimize.minimize_scalar(
+        lambda at: -stats.dirichlet_multinomial.logpmf(counts, np.full(8, np.exp(at) / 8), 10**5),
+        bounds=(0, 10),
+    )
+    found = ConjugateDensity("multinomial", n0="ml").fit([counts]).n0_
+    assert found == pytest.approx(np.exp(best.x), rel=1e-3)

@@ -213,3 +213,21 @@ def test_the_prior_mean_follows_a_trend_in_size():
     assert prior.raw.std() == pytest.approx(prior.prior.std(), rel=0.3)
     (trend,) = effects(model, LevelSize(0)).effects
     assert np.ptp(trend.estimate) == pytest.approx(np.ptp(logit(centre)), rel=0.05)
+
+
+def test_many_levels_are_ranked_thinned_and_mostly_left_unnamed():
+    rng = np.random.default_rng(0)
+    level = np.r_[np.arange(3000) % 250, np.arange(500) % 100]
+    X = pd.DataFrame({"site": level.astype(str), "x": rng.normal(size=3500)})
+    y = rng.normal(rng.normal(0, 3, 250)[level] + X.x)
+    model = estimator("gaussian", n0=1, terms=[RandomSlope("x", by="site")]).fit(X, y)
+    assert effects(model, "site").ax_.get_xlabel() == "rank of site"
+    lines = effects(model, RandomSlope("x", by="site"))
+    assert sorted(map(int, lines.effects[0].axes[1].values)) == list(range(100))
+    assert len(lines.ax_.get_legend().get_texts()) == 3
+    assert ShrinkageDisplay.from_estimator(model, "site", ax=axes()).links_ is None
+    assert (
+        RankingDisplay.from_estimator(model, "site", ax=axes()).ax_.get_ylabel() == "rank of site"
+    )
+    funnel = FunnelDisplay.from_estimator(model, "site", ax=axes())
+    assert 0 < len(funnel.ax_.texts) <= 8 < funnel.outside.sum()
