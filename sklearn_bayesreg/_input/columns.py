@@ -246,6 +246,8 @@ def distinct_values(column: Column) -> tuple[Array, Array]:
     if not isinstance(column, nw.Series) and column.dtype != "category":
         codes, values = column.array.factorize(use_na_sentinel=False)
         return np.asarray(values.astype(object)), codes
+    if isinstance(column, nw.Series) and len(column) <= 1000 and column.dtype == nw.String:
+        return number_objects(column.to_list())  # quicker than starting the library's kernels
     distinct, codes = factorize(surrogates(column))
     if isinstance(column, nw.Series):
         return object_array(column[representatives(codes, len(distinct))].to_list()), codes
