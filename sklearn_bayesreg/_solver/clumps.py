@@ -15,11 +15,15 @@ from ..families._regression import row_sums
 from .blocks import Grouped
 from .newton import Newton
 
+#: Rows that expect less than this share of an outcome's pooled rate count less toward the
+#: dispersion. One event where almost none is expected has a χ² without bound.
+RARE = 0.05
+
 
 def finest_levels(
     newton: Newton, keys: Mapping[int, Totals], shrunk: Sequence[int], credibility: Array
-) -> tuple[Totals, Array, Array]:
-    """Return levels of rows that differ only in size, the size that each shows, and each row's.
+) -> tuple[Totals, tuple[Array, Array], Array]:
+    """Return levels of rows that differ only in size, their `behind_scatter`, and rows' sizes.
 
     Each row keeps its working residual and its information, but is moved to its level's own mean.
     """
@@ -48,26 +52,26 @@ def finest_levels(
     chi = chi + weights * np.square(residuals, out=residuals)
     own = newton.levels(finest)[0]
     size = row_sums(held) / row_sums(family.information(own))
-    # Rows count by their information: one event where almost none is expected has a boundless χ².
+    # Within a level, rows have a say by their information, as they do in its estimate.
     say, share = row_sums(unit), row_sums(weights) / row_sums(held).take(codes)
-    say /= by_level(say * share).take(codes)
-    lost, importance = share * (1 - 2 * say), levels.importance()
-    seen = np.maximum(by_level(say * totals.rows) - importance, 1e-9)
-    own_size = share * size.take(codes)
+    typical = by_level(say * share)
+    say /= typical.take(codes)
+    heard = np.minimum(typical / (RARE * np.average(typical, weights=levels.size)), 1)
+    own_size, importance = share * size.take(codes), levels.importance()
     row_size = own_size * totals.full_size_squares() / totals.size**2
+    degrees = np.maximum(by_level(say * totals.rows) - importance, 1e-9)
+    shown = by_level(say * own_size) + importance * by_level(share * (1 - 2 * say) * row_size)
     used = credibility.sum() - sum(credibility[slices[term]].sum() for term in nested + crossed)
-    scale = np.maximum(levels.rows - importance, 0) / seen
-    scale /= max(1 - used / levels.rows.sum(), 1e-2)
+    left = max(1 - used / levels.rows.sum(), 1e-2)
     restated = Totals(
         rows=levels.rows,
         size=size,
         total=size[:, None] * family.interior(own + family.mean_slope(own) * shift),
-        scatter=by_level(say[:, None] * chi) * family.variance(own) * scale[:, None],
+        scatter=by_level(say[:, None] * chi) * family.variance(own) * heard[:, None],
         squares=None if levels.squares is None else size * importance,
         size_squares=by_level(own_size * row_size),
     )
-    shown = by_level(say * own_size) + importance * by_level(lost * row_size)
-    return restated, shown / seen, row_size
+    return restated, (degrees * heard * left, shown / degrees), row_size
 
 
 def _is_nested(key: Grouped, other: Grouped) -> bool:

@@ -54,18 +54,24 @@ class Dispersion(NamedTuple):
 
 
 def within_dispersion(
-    family: RegressionFamily, levels: Totals, least: float, shown: Array | None = None
+    family: RegressionFamily,
+    levels: Totals,
+    least: float,
+    behind_scatter: tuple[Array, Array] | None = None,
 ) -> Dispersion:
     """Return the scatter within levels over its expectation at dispersion 1, or else the `least`.
 
     Both are divided by the variance at a shrunken mean, which a level's own counts move little.
-    The typical row is the one behind the levels' estimates. `shown` is the size of the one behind
-    each level's scatter, if its rows do not count equally there.
+    The typical row is the one behind the levels' estimates. Where rows count unequally in a level's
+    scatter, `behind_scatter` has its degrees of freedom and the size of its average row.
     """
     degrees = np.maximum(levels.rows - levels.importance(), 0)
     if levels.scatter is None or not levels.scatter.any() or not degrees.any():
         return Dispersion()
     means, size, scatter = levels.means(), levels.size, levels.scatter
+    felt = levels.full_size_squares() / size
+    shown = (size - felt * levels.importance()) / np.maximum(degrees, 1e-9)
+    degrees, shown = behind_scatter or (degrees, shown)
     pooled = levels.total.sum(0, keepdims=True) / size.sum()
     within = family.pearson(scatter.sum(0, keepdims=True), pooled)[0] / degrees.sum()
     if isinstance(family, ShapedFamily):
@@ -73,9 +79,6 @@ def within_dispersion(
         observed = family.pearson(scatter, shrunk)
         found = _given_totals(family, observed, degrees, size, means[:, 0], shrunk[:, 0])
         return Dispersion(max(found, least))
-    felt = levels.full_size_squares() / size
-    if shown is None:
-        shown = (size - felt * levels.importance()) / np.maximum(degrees, 1e-9)
 
     def line_about(centres: Array) -> Dispersion:
         observed = family.pearson(scatter, centres)

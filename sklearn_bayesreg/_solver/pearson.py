@@ -7,7 +7,7 @@ from sklearn.utils import gen_batches
 
 from .._input.totals import Totals
 from .._typing import Array
-from .clumps import finest_levels
+from .clumps import RARE, finest_levels
 from .criterion import excess_noise, replication
 from .dispersion import within_dispersion
 from .newton import Newton
@@ -16,9 +16,6 @@ from .prior import Pooled, Prior
 
 #: n0 is learned as if this share of the variance of y were noise, or rounding would decide it.
 _LEAST_NOISE = 1e-6
-#: Rows that expect less than this share of an outcome's pooled rate count less toward the
-#: dispersion. One event where almost none is expected has a χ² without bound.
-_RARE = 0.05
 
 
 def trust_in_dispersion(newton: Newton, keys: Mapping[int, Totals], prior: Prior) -> float:
@@ -50,9 +47,9 @@ def fitted_dispersion(
     family = newton.family
     shrunk = [term for term in keys if n0[newton.design.slices[term].start] > 0]
     if shrunk and not family.quadratic:
-        levels, by_level, by_row = finest_levels(newton, keys, shrunk, credibility)
-        found = within_dispersion(family, levels, 1.0, by_level).trusted(trust)
-        return found.typical, found.noise(by_row) if found.slope else None
+        levels, behind, row_sizes = finest_levels(newton, keys, shrunk, credibility)
+        found = within_dispersion(family, levels, 1.0, behind).trusted(trust)
+        return found.typical, found.noise(row_sizes) if found.slope else None
     squares, used = newton.squares, credibility.sum()
     if squares is None:
         squares = chi_square(newton.point, pooled.mean)
@@ -79,7 +76,7 @@ def chi_square(point: Point, pooled_mean: Array) -> float:
     """
     family, totals, summed, counted = point.family, point.totals, 0.0, 0.0
     events = family.outcomes if family.is_canonical else family.information
-    rare = _RARE * events(family.interior(pooled_mean))
+    rare = RARE * events(family.interior(pooled_mean))
     for rows in gen_batches(len(totals), 2**16):  # spares several arrays as long as the data
         size, mean = totals.size[rows, None], point.mean[rows]
         squares = np.square(size * mean - totals.total[rows]) / size

@@ -209,6 +209,15 @@ def test_one_event_where_none_is_expected_does_not_inflate_the_dispersion(wild):
     assert estimator("poisson").fit(X, y).dispersion_ < 1.1
 
 
+@pytest.mark.parametrize("n_wild", [1, 2])
+def test_nor_does_it_move_the_dispersion_within_levels_of_two_rows(n_wild):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": (np.arange(6000) // 2).astype(str), "x": rng.normal(size=6000)})
+    y = rng.poisson(rng.gamma(np.exp(1 + 0.6 * X.x) / 2, 2))
+    X.loc[: n_wild - 1, "x"], y[:2] = -20, [1, 0]
+    assert estimator("poisson", search=False).fit(X, y).dispersion_ == pytest.approx(3, rel=0.15)
+
+
 @pytest.mark.parametrize("family", ["bernoulli", "multinomial"])
 @pytest.mark.parametrize("settled", [False, True])
 def test_tiny_levels_recover_an_n0_below_one_trial(family, settled):
