@@ -101,7 +101,10 @@ class Residuals:
     def sums(self, cells: Array, n_cells: int) -> tuple[Array, Array]:
         """Return the score and information of each cell."""
         cells = cells.astype(np.intp, copy=False)
-        return sum_by(cells, self.score.T, n_cells).T, sum_by(cells, self.information.T, n_cells).T
+        score, information = (
+            sum_by(cells, own.T, n_cells) for own in (self.score, self.information)
+        )
+        return np.ascontiguousarray(score.T), np.ascontiguousarray(information.T)
 
     def squares_by(self, cells: Array, n_cells: int) -> Array:
         return sum_by(cells, self.squares.T, n_cells).T

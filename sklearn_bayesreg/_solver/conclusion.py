@@ -139,7 +139,7 @@ def _hessians(learner: Learner) -> tuple[Hessians, Array]:
     # The user may change X in the meantime.
     blocks = [copy.deepcopy(b) if isinstance(b, Columns) else b for b in newton.design.blocks]
     partition = Partition.choose(
-        Design(blocks), newton.order, max(_ONCE / len(weights), newton.flops)
+        Design(blocks), newton.order, max(_ONCE / len(weights), newton.flops), once=True
     )
     return lambda: [Hessian(partition, own) for own in weights], inflation
 

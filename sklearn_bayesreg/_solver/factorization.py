@@ -2,7 +2,7 @@
 
 The largest key is eliminated, which leaves a Schur complement on the iterated blocks. Solving that
 for each column of the core leaves a second, dense one, which gets a Cholesky factor. With nothing
-to iterate, every result is exact.
+to iterate, every result is exact. A wide core is factorised before the iterated blocks instead.
 """
 
 import copy
@@ -10,18 +10,20 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from .._typing import Array, Matrix
 from .covariance import Covariance
 from .hessian import Hessian
 from .mixing import Mixing, mixed
 from .pivots import Pivots
-from .schur import IteratedSchur, row_dots
+from .schur import IteratedSchur, SchurAfterCore, row_dots
 from .threads import factoring_threads
 
 
 class Factorization:
+    _schur: IteratedSchur
+
     def __init__(
         self, hessian: Hessian, precision: Array, ranks: Array, last: "Factorization | None" = None
     ) -> None:
@@ -34,17 +36,18 @@ class Factorization:
         self.pivots = Pivots(hessian.levels + np.eye(len(own))[..., None] * own)
         #: How far the eliminated levels fall when a core coefficient rises.
         self._response = self.pivots.solve(hessian.eliminated_core)
-        explained = hessian.eliminated_core.T @ self._response
-        schur = hessian.core - (explained.toarray() if sparse.issparse(explained) else explained)
+        schur = hessian.core - self.pivots.gram(hessian.eliminated_core, self._response)
         schur[np.diag_indices_from(schur)] += self.precision[self.core]
-        #: The same for the iterated coefficients.
-        self._moves: Array = (
-            np.zeros((len(self.iterated), len(self.core))) if last is None else last._moves
-        )
-        if len(self.iterated):
-            self._schur = IteratedSchur(hessian, self.precision, self.pivots, ranks)
-            schur = self._eliminate_iterated(schur)
+        #: The same for the iterated coefficients, if they go first.
+        self._moves: Array | None = None
+        solved = {} if last is None or last.is_exact else last._schur.solved
+        arguments = hessian, self.precision, self.pivots, ranks, solved
+        if not (self.is_exact or self.partition.core_first):
+            self._schur = IteratedSchur(*arguments)
+            schur = self._eliminate_iterated(schur, None if last is None else last._moves)
         self._cholesky = _cholesky(schur)
+        if self.partition.core_first:
+            self._schur = SchurAfterCore(*arguments, response=self._response, root=self._root)
 
     @property
     def is_exact(self) -> bool:
@@ -53,7 +56,7 @@ class Factorization:
     def holding(self, fixed: Array) -> "Factorization":
         """Return it with the coefficients of this mask held where they are."""
         slots = self.partition.core_slots[fixed]
-        if slots.min(initial=0) < 0:
+        if slots.min(initial=0) < 0 or self.partition.core_first:
             return Factorization(self.hessian, held(self.precision, fixed), self.ranks)
         result, directions = copy.copy(self), np.linalg.qr(self._root[slots].T)[0]
         result._root = self._root - (self._root @ directions) @ directions.T
@@ -64,16 +67,18 @@ class Factorization:
         """Multiply a vector by the inverse, taking the iterated blocks' part as diagonal."""
         result, own = np.zeros(len(gradient)), gradient[self.eliminated]
         core = gradient[self.core] - own @ self._response
-        if not self.is_exact:
+        if self._moves is not None:
             core -= gradient[self.iterated] @ self._moves
         result[self.core] = core = self._root @ (core @ self._root)
-        own = self.pivots.solve(own)
-        result[self.eliminated] = own - self._response @ core
+        result[self.eliminated] = own = self.pivots.solve(own)
         if not self.is_exact:
             rest = gradient[self.iterated, None] - self._schur.links_back @ own[:, None]
-            rest = self._schur.precondition(rest)
-            result[self.iterated] = rest[:, 0] - self._moves @ core
-            result[self.eliminated] += self._schur.follow(rest)[:, 0]
+            if isinstance(self._schur, SchurAfterCore):
+                rest -= self._schur.push(core[:, None])
+            result += self._schur.spread(self._schur.precondition(rest))[:, 0]
+        if self._moves is not None:
+            result[self.iterated] -= self._moves @ core
+        result[self.eliminated] -= self._response @ core
         return result
 
     def credibility(self) -> Array:
@@ -85,14 +90,22 @@ class Factorization:
         )
         if self.is_exact:
             return 1 - self.precision * variance
-        variance[self.iterated] = _row_squares(self._moves @ self._root)
+        variance[self.iterated] = (
+            0 if self._moves is None else _row_squares(self._moves @ self._root)
+        )
         large = np.r_[self.eliminated, self.iterated]
         # Hutchinson's estimator is the less noisy, the nearer to diagonal its matrix is.
         credibility = 1 - self.precision * variance
-        if self.partition.design.n_rows < len(large) and len(self.pivots.inverse) == 1:
+        if isinstance(self._schur, SchurAfterCore):
+            credibility[self.core] -= self._schur.core_shrinkage()
+        if (
+            self.partition.design.n_rows < len(large)
+            and len(self.pivots.inverse) == 1
+            and self._moves is not None
+        ):
             credibility[large] -= self._schur.probe_rows(large)
         else:
-            credibility -= self.precision * row_dots(*self._schur.probes)
+            credibility[large] -= (self.precision * row_dots(*self._schur.probes))[large]
         # Only sums are accurate, so each block's is shared out by what its diagonal suggests.
         alone = self.hessian.diagonal / (self.hessian.diagonal + self.precision)
         for block in self.partition.eliminated + self.partition.iterated:
@@ -128,7 +141,7 @@ class Factorization:
     def shrinkage_matrix(self, members: Array) -> Array | None:
         """Return these coefficients' covariance over their prior's, if they lie in the core."""
         slots = self.partition.core_slots[members]
-        if slots.min() < 0:
+        if slots.min() < 0 or self.partition.core_first:
             return None
         root = self._root[slots] * np.sqrt(self.precision[members, None])
         return root @ root.T
@@ -157,7 +170,7 @@ class Factorization:
         """Return the root of the covariance that the core brings to every coefficient."""
         loadings = np.empty((len(self.precision), len(self.core)))
         loadings[self.core], loadings[self.eliminated] = self._root, self._eliminated_loadings
-        loadings[self.iterated] = self._moves @ -self._root
+        loadings[self.iterated] = 0 if self._moves is None else self._moves @ -self._root
         return loadings
 
     def _placed(self, matrix: Matrix, rows: Array) -> Matrix:
@@ -165,12 +178,13 @@ class Factorization:
         shape = len(self.precision), matrix.shape[1]
         return sparse.csr_array((entries.data, (rows[entries.row], entries.col)), shape)
 
-    def _eliminate_iterated(self, schur: Array) -> Array:
+    def _eliminate_iterated(self, schur: Array, moves: Array | None) -> Array:
         """Return the core's Schur complement, accurately against the little that may be left."""
         target = self.hessian.iterated_core - self._schur.links_back @ self._response
         diagonal = schur.diagonal()
         left, last = diagonal, np.full(len(diagonal), np.inf)
-        residual = target - self._schur.apply(self._moves) if self._moves.any() else target
+        residual = target if moves is None else target - self._schur.apply(moves)
+        self._moves = np.zeros(target.shape) if moves is None else moves
         while np.any(left < last / 3):
             scale, last = np.sqrt(left), left
             change, residual = self._schur.solve(residual / scale, 1e-5)
@@ -189,7 +203,9 @@ class Factorization:
 
     @cached_property
     def _eliminated_loadings(self) -> Array:
-        return self._response @ -self._root
+        if sparse.issparse(self._response) or not self._response.size:
+            return self._response @ -self._root
+        return blas.dtrmm(-1.0, self._root, self._response.T, trans_a=1).T
 
 
 def held(precision: Array, fixed: Array) -> Array:

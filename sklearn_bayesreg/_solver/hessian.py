@@ -22,6 +22,8 @@ from .mixing import mixed
 _SMALL_KEYS = 24
 #: The widest dense matrix that is ever factorised.
 MAX_CORE = 4096
+#: A core of more columns costs less to probe than to solve for each column.
+_SOLVED_COLUMNS = 40
 
 
 @dataclass
@@ -35,11 +37,16 @@ class Partition:
     iterated: list[int]
     #: Factorised densely.
     core: list[int]
+    #: The core goes before the iterated blocks, so that what they add to its variance is sampled.
+    core_first: bool = False
     _cells: dict[tuple[int, int], tuple[Array, Matrix]] = field(default_factory=dict)
 
     @classmethod
-    def choose(cls, design: Design, order: Sequence[int], flops: float) -> Self:
-        """Factorise exactly if that takes at most these `flops`. `order` runs from the widest."""
+    def choose(cls, design: Design, order: Sequence[int], flops: float, once: bool = False) -> Self:
+        """Factorise exactly if that takes at most these `flops`. `order` runs from the widest.
+
+        What is factorised only `once` can afford to solve for each column of a wide core.
+        """
         blocks = design.blocks
         codes = {at: block.codes for at in order if isinstance(block := blocks[at], Grouped)}
         keys = list(codes)
@@ -53,13 +60,15 @@ class Partition:
         elimination = min(
             n_eliminated * width, n_eliminated * dense + 20 * design.n_rows * len(others)
         )
-        # Iterating solves once for each column of the core, in a few products with every key.
-        flops = max(flops, dense * (300 * design.n_rows * len(keys) + dense * n_eliminated))
+        # Iterating solves for columns of the core, each in a few products with every key.
+        solved = dense if once else min(dense, _SOLVED_COLUMNS)
+        cross = 300 * design.n_rows * len(keys) * solved + dense**2 * (dense + n_eliminated)
+        flops = max(flops, cross)
         if iterated or width > MAX_CORE or width * (width**2 + elimination) > flops:
             levels_from = np.cumsum([blocks[at].width for at in others[::-1]])[::-1]
             iterated = others[: np.count_nonzero(levels_from > _SMALL_KEYS)] + iterated
         core = [at for at in order if at not in eliminated + iterated]
-        return cls(design, eliminated, iterated, core)
+        return cls(design, eliminated, iterated, core, bool(iterated) and solved < dense)
 
     @cached_property
     def positions(self) -> tuple[Array, Array, Array]:
@@ -139,6 +148,13 @@ def _is_wide(block: Block, n_eliminated: int, flops: float) -> bool:
     return block.width > MAX_CORE or bool(cost > 4 * stored**2 / block.n_rows)
 
 
+def _entries(block: Block) -> int:
+    """Return about how many numbers a product with the block reads."""
+    if isinstance(block, Columns):
+        return block.X.size
+    return 4 * (block.local.size if isinstance(block, Expansion) else block.n_rows)
+
+
 class Hessian:
     """Its parts are named by the blocks that they join: eliminated, iterated and core."""
 
@@ -157,7 +173,12 @@ class Hessian:
         if not iterated:
             return
         self.eliminated_core = _dense(self.eliminated_core)
-        self.iterated_core = _dense(self._join(iterated, core))
+        # The core's rows are often fewer than the levels, or far sparser.
+        _, levels, columns = map(len, partition.positions)
+        entries = sum(_entries(design.blocks[at]) for at in core + iterated)
+        self.iterated_core: Matrix | None = None
+        if not partition.core_first or levels * columns < entries / 2:
+            self.iterated_core = _dense(self._join(iterated, core))
         only_keys = all(isinstance(design.blocks[at], Grouped) for at in iterated)
         self.eliminated_iterated: Matrix = (
             sparse.csr_array(self._join(eliminated, iterated))

@@ -30,6 +30,14 @@ class Pivots:
         stacked = matrix.reshape(*self.inverse.shape[1:], *matrix.shape[1:])
         return np.einsum("abl,bl...->al...", self.inverse, stacked).reshape(matrix.shape)
 
+    def gram(self, links: Matrix, solved: Matrix) -> Array:
+        """Return `linksᵀ inverse links`, given the last two's product."""
+        if sparse.issparse(links):
+            return (links.T @ solved).toarray()
+        if len(self.inverse) == 1:  # a matrix times its own transpose takes half the work
+            links = solved = links * np.sqrt(self.inverse[0, 0])[:, None]
+        return links.T @ solved
+
     def explained(self, links: Matrix) -> Array:
         """Return the diagonal of `linksᵀ inverse links`, for sparse links."""
         if len(self.inverse) == 1:  # spares two copies of them

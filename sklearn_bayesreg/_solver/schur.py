@@ -1,6 +1,7 @@
 """The Schur complement on the iterated blocks, which is known only by its products."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,8 +18,19 @@ _TRACE_PROBES, _COVARIANCE_PROBES = 8, 64
 
 
 class IteratedSchur:
-    def __init__(self, hessian: Hessian, precision: Array, pivots: Pivots, ranks: Array) -> None:
-        """`precision` is the prior's, for every coefficient. Probes follow `ranks`."""
+    def __init__(
+        self,
+        hessian: Hessian,
+        precision: Array,
+        pivots: Pivots,
+        ranks: Array,
+        solved: dict[str, Array],
+    ) -> None:
+        """`precision` is the prior's, for every coefficient. Probes follow `ranks`.
+
+        `solved` holds the last solution for each set of probes, from which the next starts.
+        """
+        self.solved = solved
         self.hessian, self.precision, self.pivots, self.ranks = hessian, precision, pivots, ranks
         self.partition = hessian.partition
         self.eliminated, self.iterated, _ = self.partition.positions
@@ -44,14 +56,18 @@ class IteratedSchur:
             used = np.arange(signs.shape[1]) % n_sets == number % n_sets
             signs[at] *= used
             counts[at] = used.sum()
-        scale = np.sqrt(self._diagonal)
+        return self._probed(signs, counts, np.sqrt(self._diagonal))
+
+    def _probed(self, signs: Array, counts: Array, scale: Array) -> tuple[Array, Array]:
         alone = 1 - self.precision[self.iterated] / self._diagonal[:, 0]
-        solved = self.solve(signs * scale, 1e-3 * float(alone @ alone))[0]
-        signs /= scale * counts
-        left, right = np.zeros((2, len(self.precision), signs.shape[1]))
-        left[self.iterated], left[self.eliminated] = solved, self.follow(solved)
-        right[self.iterated], right[self.eliminated] = signs, self.follow(signs)
-        return left, right
+        solved = self._solve_again("own", signs * scale, 1e-3 * float(alone @ alone))
+        return self.spread(solved), self.spread(signs / (scale * counts))
+
+    def spread(self, vectors: Array) -> Array:
+        """Return how every coefficient moves with these moves of the iterated ones."""
+        result = np.zeros((len(self.precision), vectors.shape[1]))
+        result[self.iterated], result[self.eliminated] = vectors, self.follow(vectors)
+        return result
 
     def probe_rows(self, large: Array) -> Array:
         """Return the credibility lost to the iterated blocks' variance, solved among the rows."""
@@ -96,16 +112,27 @@ class IteratedSchur:
             self.apply, self.precondition, target, tolerance * self.partition.slack
         )[:2]
 
+    def _solve_again(self, name: str, target: Array, tolerance: float) -> Array:
+        if (start := self.solved.get(name)) is None:
+            self.solved[name] = self.solve(target, tolerance)[0]
+        else:
+            self.solved[name] = start + self.solve(target - self.apply(start), tolerance)[0]
+        return self.solved[name]
+
+    def _within(self, change: Array) -> Array:
+        """Return the rows' pull after a change in their η, once the eliminated levels follow."""
+        weights, levels = (
+            self.hessian.weights,
+            self.partition.design.subset(self.partition.eliminated or [0]),
+        )
+        if len(self.eliminated):
+            change -= levels.apply(self.pivots.solve(levels.transpose(times(weights, change))))
+        return times(weights, change)
+
     def apply(self, vectors: Array) -> Array:
         result = self._own_precision * vectors
-        if isinstance(product := self.hessian.iterated, RowProduct) and len(self.eliminated):
-            levels, weights = (
-                self.partition.design.subset(self.partition.eliminated),
-                product.weights,
-            )
-            change = product.right.apply(vectors)
-            change -= levels.apply(self.pivots.solve(levels.transpose(times(weights, change))))
-            return result + product.left.transpose(times(weights, change))
+        if isinstance(product := self.hessian.iterated, RowProduct):
+            return result + product.left.transpose(self._within(product.right.apply(vectors)))
         result += product @ vectors
         return result + self.links_back @ self.follow(vectors) if len(self.eliminated) else result
 
@@ -128,6 +155,8 @@ class IteratedSchur:
     def _shift_covariance(self) -> Array:
         precision, information = self.precision[self.iterated], self.hessian.diagonal
         variance = 1 / np.array([precision[at].sum() for at in self._key_slices])
+        if self.partition.core_first:  # the intercept follows each key
+            return np.diag(variance)
         shared = (information * self.precision)[self.eliminated] @ self.pivots.variances()
         return np.diag(variance) - np.outer(variance, variance) / (variance.sum() + 1 / shared)
 
@@ -152,6 +181,75 @@ class IteratedSchur:
         return [at for at, block in pairs if self.partition.are_keys([block])]
 
 
+class SchurAfterCore(IteratedSchur):
+    """What is left of the iterated blocks when the core follows them too."""
+
+    def __init__(self, *arguments: Any, response: Array, root: Array) -> None:
+        """`response` is the eliminated levels' to the core, and `root` that of its inverse."""
+        super().__init__(*arguments)
+        self._response, self._root, self.core = response, root, self.partition.positions[2]
+        subset, links = self.partition.design.subset, self.hessian.iterated_core
+        self._own_rows, self._core_rows = (
+            subset(self.partition.iterated),
+            subset(self.partition.core),
+        )
+        self._links = None if links is None else links - self.links_back @ response
+
+    def apply(self, vectors: Array) -> Array:
+        if self._links is not None:
+            return super().apply(vectors) + self.push(self.core_moves(vectors))
+        pull = self._within(self._own_rows.apply(vectors))
+        pull -= self._within(self._core_rows.apply(self._invert(self._core_rows.transpose(pull))))
+        return self._own_precision * vectors + self._own_rows.transpose(pull)
+
+    def _probed(self, signs: Array, counts: Array, scale: Array) -> tuple[Array, Array]:
+        """What the core can imitate keeps its prior's variance, so the prior sets the scale.
+
+        The intercept imitates each key's mean, which therefore needs no probing.
+        """
+        means = np.zeros((len(self.precision), 1))
+        for at in self._key_slices:
+            signs[at] = np.abs(signs[at]) * _contrasts(
+                self.ranks[self.iterated[at]], signs.shape[1]
+            )
+            means[self.iterated[at]] = self._own_precision[at].sum() ** -0.5
+        left, right = super()._probed(signs, counts, np.sqrt(self._own_precision))
+        return np.hstack([left, means]), np.hstack([right, means])
+
+    def push(self, moves: Array) -> Array:
+        """Return what these moves of the core add to the iterated blocks' gradient."""
+        if self._links is not None:
+            return self._links @ moves
+        return self._own_rows.transpose(self._within(self._core_rows.apply(moves)))
+
+    def core_moves(self, vectors: Array) -> Array:
+        if self._links is not None:
+            return -self._invert(self._links.T @ vectors)
+        return -self._invert(self._core_rows.transpose(self._within(self._own_rows.apply(vectors))))
+
+    def _invert(self, gradient: Array) -> Array:
+        return self._root @ (self._root.T @ gradient)
+
+    def spread(self, vectors: Array) -> Array:
+        result = super().spread(vectors)
+        result[self.core] = moves = self.core_moves(vectors)
+        result[self.eliminated] -= self._response @ moves
+        return result
+
+    def core_shrinkage(self) -> Array:
+        """Return the share of each core coefficient's prior variance that these blocks bring back.
+
+        As a matrix its eigenvalues lie in [0, 1], which bounds the probes' noise.
+        """
+        signs = _signs(self.ranks[self.core], _TRACE_PROBES)
+        signs *= np.sqrt(self.precision[self.core, None])
+        target = -self.push(self._invert(signs))
+        solved = self._solve_again(
+            "core", target, 1e-4 * float(np.vdot(target, self.precondition(target)))
+        )
+        return row_dots(signs, self.core_moves(solved)) / _TRACE_PROBES
+
+
 def row_dots(first: Array, second: Array) -> Array:
     return np.einsum("ij,ij->i", first, second)
 
@@ -161,3 +259,11 @@ def _signs(ranks: Array, n_probes: int) -> Array:
     signs = np.empty((len(ranks), n_probes))
     signs[np.argsort(ranks)] = np.random.default_rng(0).choice([-1.0, 1.0], signs.shape)
     return signs
+
+
+def _contrasts(ranks: Array, n_probes: int) -> Array:
+    """Return as many signs of each kind, so that they sample all directions but the mean's."""
+    halves = np.arange(len(ranks)) % 2 - len(ranks) // 2 / len(ranks)
+    halves *= np.sqrt((len(ranks) - 1) / (halves @ halves + 1e-300))
+    dealt = np.random.default_rng(0).permuted(np.tile(halves[:, None], n_probes), axis=0)
+    return dealt[np.argsort(np.argsort(ranks))]
