@@ -439,3 +439,9 @@ def test_ml_in_a_dict_is_ml():
     X = rng.poisson(rng.gamma(2, 1, (3, 40))[y])
     word, in_dict = (ConjugateNB("multinomial", n0=n0) for n0 in ("ml", {"multinomial": "ml"}))
     assert in_dict.fit(X, y).n0_ == word.fit(X, y).n0_
+
+
+def test_separable_classes_do_not_drive_the_temperature_to_zero():
+    y = np.arange(40) % 2
+    model = ConjugateNB("bernoulli", n0=40).fit(y[:, None], y)
+    assert 0.1 < model.temperature_ < 1
