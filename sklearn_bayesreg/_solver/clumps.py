@@ -15,10 +15,6 @@ from ..families._regression import row_sums
 from .blocks import Grouped
 from .newton import Newton
 
-#: Rows that expect less than this share of an outcome's pooled rate count less toward the
-#: dispersion. One event where almost none is expected has a χ² without bound.
-RARE = 0.05
-
 
 def finest_levels(
     newton: Newton, keys: Mapping[int, Totals], shrunk: Sequence[int], credibility: Array
@@ -54,9 +50,7 @@ def finest_levels(
     size = row_sums(held) / row_sums(family.information(own))
     # Within a level, rows have a say by their information, as they do in its estimate.
     say, share = row_sums(unit), row_sums(weights) / row_sums(held).take(codes)
-    typical = by_level(say * share)
-    say /= typical.take(codes)
-    heard = np.minimum(typical / (RARE * np.average(typical, weights=levels.size)), 1)
+    say /= by_level(say * share).take(codes)
     own_size, importance = share * size.take(codes), levels.importance()
     row_size = own_size * totals.full_size_squares() / totals.size**2
     degrees = np.maximum(by_level(say * totals.rows) - importance, 1e-9)
@@ -67,11 +61,11 @@ def finest_levels(
         rows=levels.rows,
         size=size,
         total=size[:, None] * family.interior(own + family.mean_slope(own) * shift),
-        scatter=by_level(say[:, None] * chi) * family.variance(own) * heard[:, None],
+        scatter=by_level(say[:, None] * chi) * family.variance(own),
         squares=None if levels.squares is None else size * importance,
         size_squares=by_level(own_size * row_size),
     )
-    return restated, (degrees * heard * left, shown / degrees), row_size
+    return restated, (degrees * left, shown / degrees), row_size
 
 
 def _is_nested(key: Grouped, other: Grouped) -> bool:

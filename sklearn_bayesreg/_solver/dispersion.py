@@ -14,6 +14,9 @@ from .._typing import Array
 from ..families._regression import RegressionFamily
 from ..families._shaped import ShapedFamily
 
+#: Rows that expect less than this share of the average count less toward the dispersion. One
+#: event where almost none is expected has a χ² without bound.
+RARE = 0.05
 #: The dispersion of amounts rests on at least this many levels, and not on one with a huge row.
 _LEVELS_HEARD = 30
 #: Levels of few events show little of it. What they show is raised to at most this power.
@@ -72,10 +75,12 @@ def within_dispersion(
     felt = levels.full_size_squares() / size
     shown = (size - felt * levels.importance()) / np.maximum(degrees, 1e-9)
     degrees, shown = behind_scatter or (degrees, shown)
+    heard = np.minimum(felt * levels.rows.sum() / (RARE * size.sum()), 1)
+    scatter, degrees = scatter * heard[:, None], degrees * heard
     pooled = levels.total.sum(0, keepdims=True) / size.sum()
     within = family.pearson(scatter.sum(0, keepdims=True), pooled)[0] / degrees.sum()
     if isinstance(family, ShapedFamily):
-        shrunk = _credible_means(family, size, means, pooled, within)[0]
+        shrunk = _credible_means(family, size, heard, means, pooled, within)[0]
         observed = family.pearson(scatter, shrunk)
         found = _given_totals(family, observed, degrees, size, means[:, 0], shrunk[:, 0])
         return Dispersion(max(found, least))
@@ -90,7 +95,7 @@ def within_dispersion(
     # The noise of large rows must not pass for differences that the shrunken means then follow.
     line = line_about(np.broadcast_to(pooled, means.shape))
     within *= line.at(felt.mean(), least).typical / max(line.typical, least)
-    shrunk, weights = _credible_means(family, size, means, pooled, within)
+    shrunk, weights = _credible_means(family, size, heard, means, pooled, within)
     return line_about(shrunk).at(weights @ felt / weights.sum(), least)
 
 
@@ -126,12 +131,12 @@ def _given_totals(
 
 
 def _credible_means(
-    family: RegressionFamily, size: Array, means: Array, pooled: Array, within: float
+    family: RegressionFamily, size: Array, heard: Array, means: Array, pooled: Array, within: float
 ) -> tuple[Array, Array]:
     """Return Bühlmann and Straub's shrunken means and their weights, which need no n0."""
     gaps, whole = means - pooled, size.sum()
-    between = family.pearson((size @ gaps**2)[None], pooled)[0]
-    excess = max(between - (len(size) - 1) * within, 0.0)
+    between = family.pearson(((heard * size) @ gaps**2)[None], pooled)[0]
+    excess = max(between - (heard.sum() - 1) * within, 0.0)
     signal = excess * size / max(whole - size @ size / whole, 1e-9 * whole)
     variance = signal + max(within, 1e-100)
     return pooled + (signal / variance)[:, None] * gaps, size / variance

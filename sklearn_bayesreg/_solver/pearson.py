@@ -7,9 +7,9 @@ from sklearn.utils import gen_batches
 
 from .._input.totals import Totals
 from .._typing import Array
-from .clumps import RARE, finest_levels
+from .clumps import finest_levels
 from .criterion import excess_noise, replication
-from .dispersion import within_dispersion
+from .dispersion import RARE, within_dispersion
 from .newton import Newton
 from .point import Point
 from .prior import Pooled, Prior
