@@ -22,7 +22,7 @@ import polars as pl
 import whole_tables
 from measure import compare, peak_megabytes, seconds
 from scipy import sparse, stats
-from sklearn import linear_model, metrics, naive_bayes
+from sklearn import ensemble, linear_model, metrics, naive_bayes
 from sklearn.compose import make_column_transformer
 from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
@@ -241,7 +241,7 @@ def density(n_rows, rng):
 
 
 def latency():
-    """One row on a model of a million keys and on a searched one, and the import."""
+    """One row on a model of a million keys, one and many on a searched model, and the import."""
     rng = np.random.default_rng(0)
     keys, y = np.arange(2_000_000) % 1_000_000, rng.integers(2, size=2_000_000)
     for kind, X in key_inputs(keys).items():
@@ -268,6 +268,14 @@ def latency():
             partial(peer.predict_proba, frames.get(kind, X[:1]), thread_count=1),
             repeats=200,
         )
+    many = X.iloc[rng.integers(len(X), size=200_000)]
+    coded = X.assign(**{key: X[key].factorize()[0] for key in keys})
+    trees = ensemble.HistGradientBoostingClassifier().fit(coded, y)
+    compare(
+        "200,000 rows of it, beside boosted trees",
+        partial(ours.predict_proba, many),
+        partial(trees.predict_proba, coded.loc[many.index]),
+    )
     ours, peer = (
         seconds(
             partial(subprocess.run, [sys.executable, "-c", f"import {name}"], check=True), 5, 10

@@ -26,7 +26,7 @@ def main():
         for kind, column in columns.items():
             X, ours = column.to_frame("key"), estimator(family, categorical_features="all")
             peer = TargetEncoder(target_type=TARGET_TYPES.get(family, "continuous"))
-            goal = 5 if family != "bernoulli" else 15 if kind == "64-bit ID" else 10
+            goal = 15 if kind == "64-bit ID" else 10
             fits = partial(ours.fit, X, y), partial(peer.fit, X, y)
             compare(f"{family}, {kind}: fit", *fits, goal, memory=True)
             predict = getattr(ours, "predict_proba", ours.predict)

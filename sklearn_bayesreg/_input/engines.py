@@ -370,7 +370,7 @@ def _log_factorial(values: nw.Expr) -> nw.Expr:
 
 def _log(values: nw.Expr) -> nw.Expr:
     """Some engines raise on the log of a faulty value, before its row can be reported."""
-    return values.clip(1e-300).log()
+    return (values.abs() + 1e-300).log()  # `clip` is several times slower
 
 
 _EXPRESSIONS = Functions(_log, _log_factorial, lambda values: values + _as_number(values == 0))

@@ -92,8 +92,9 @@ def summands(
         p = family.exponent
         found["moment"] = use.log(use.nonzero(y)) if p == 2 else y ** (2 - p) * some ** (p - 1)
     elif isinstance(family, NegativeBinomial):
-        start = y * 0 + some * family.theta
-        rising = use.log_factorial(y + start) - use.log_factorial(start)
+        start = some * family.theta
+        before = float(gammaln(start + 1)) if size is None else use.log_factorial(start)
+        rising = use.log_factorial(y + start) - before
         found["log_base"] = rising - use.log(y / start + 1) - use.log_factorial(y)
     else:
         found["log_base"] = use.log_factorial(y) * -1

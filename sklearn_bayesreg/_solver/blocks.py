@@ -12,7 +12,7 @@ from scipy import sparse
 from .._input.batches import batches
 from .._input.integers import factorize, representatives
 from .._input.levels import Levels
-from .._input.patterns import with_data
+from .._input.patterns import take_rows, with_data
 from .._input.totals import is_constant, sum_by, times
 from .._typing import Array, Matrix
 
@@ -176,7 +176,7 @@ class Columns(Block):
         )
 
     def take(self, rows: Array | slice) -> Self:
-        return type(self)(self.X[rows], self.centre, self.scale)
+        return type(self)(take_rows(self.X, rows), self.centre, self.scale)
 
     def gram(self, weights: Array) -> Array:
         """Return the weighted products of the columns."""
@@ -229,7 +229,7 @@ class Expansion(Block):
         return Expansion(self.local - other.local, self.transform).row_squares(weights)
 
     def take(self, rows: Array | slice) -> Self:
-        return type(self)(self.local[rows], self.transform)
+        return type(self)(take_rows(self.local, rows), self.transform)
 
     def gram(self, weights: Array) -> Array:
         """Return the weighted products of the columns."""

@@ -8,6 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 from simulation import curved, estimator
 
+from sklearn_bayesreg.terms import Curve
+
 
 @pytest.fixture(scope="module")
 def served():
@@ -102,6 +104,17 @@ def test_dates_read_alike_however_a_file_writes_them(form):
     )
     assert_allclose(found, expected, rtol=1e-5)
     assert found.min() > 6
+
+
+def test_a_spreadsheets_serial_dates_fit_as_datetimes_do():
+    rng = np.random.default_rng(0)
+    serial = pd.DataFrame({"day": 45_660 + rng.integers(365, size=600)})
+    dates = pd.to_datetime(serial.day, unit="D", origin="1899-12-30").to_frame()
+    y = np.sin(serial.day / 40) + rng.normal(size=600)
+    first, second = (estimator("gaussian").fit(X, y) for X in (serial, dates))
+    assert first.terms_ == second.terms_
+    assert Curve("day") in first.terms_
+    assert_allclose(first.predict(serial), second.predict(dates), atol=1e-6)
 
 
 def test_dates_that_never_show_the_day_are_refused():
