@@ -49,8 +49,8 @@ class Residuals:
     #: The average observation's leverage, and the degrees of freedom that the fit leaves.
     leverage: float
     df: float
-    #: Whether rows are single labels, whose variance follows from their mean.
-    are_labels: bool
+    #: Whether a row's variance follows from its mean: for single labels, or given a learned shape.
+    variance_follows_mean: bool
 
     @classmethod
     def of(
@@ -95,7 +95,7 @@ class Residuals:
             dispersion,
             leverage,
             n_observed - df - 1,
-            totals.single_trials,
+            totals.single_trials or not family.is_canonical,
         )
 
     def sums(self, cells: Array, n_cells: int) -> tuple[Array, Array]:
@@ -216,11 +216,12 @@ class Residuals:
     def _variance(self, expected: Any, seen: Any) -> Any:
         """Return a score's variance, given the family's and its rows' own scatter.
 
-        Labels scatter more than expected only if their mean is off. The logarithmic mean of the two
-        is then the information on the way to the right one, as a likelihood ratio would count it.
+        Where the variance follows the mean, rows scatter more than expected if their mean is off.
+        The logarithmic mean of the two is then the information on the way to the right one, as a
+        likelihood ratio would count it.
         """
         seen = np.maximum(expected, seen)
-        if not self.are_labels:
+        if not self.variance_follows_mean:
             return seen
         return expected * exprel(np.log((seen + 1e-200) / (expected + 1e-200)))
 

@@ -279,3 +279,15 @@ def test_an_idle_column_leaves_a_heavy_tailed_keys_n0_as_it_is(family):
     alone = estimator(family).fit(X, y).n0_
     beside = estimator(family).fit(X.assign(x=rng.normal(size=2000)), y).n0_
     assert beside["key"] == pytest.approx(alone, rel=0.25)
+
+
+@every_shaped
+def test_an_effect_that_lies_in_a_few_rows_is_found(family):
+    found = 0
+    for rng in map(np.random.default_rng, range(8)):
+        X = pd.DataFrame(rng.normal(size=(1500, 6))).add_prefix("x")
+        X["months"] = np.r_[rng.integers(1, 8, 20), np.full(40, 12), np.zeros(1440)]
+        law = {"gamma": Gamma(1), "tweedie": Tweedie(1.5, 1)}.get(family, NegativeBinomial(1))
+        y = law.sample(np.where(X.months % 12, 3.0, 0.5), rng)
+        found += len(estimator(family).fit(X, y).terms_) > 1
+    assert found >= 7
