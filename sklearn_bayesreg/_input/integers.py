@@ -86,10 +86,10 @@ def factorize(values: Array) -> tuple[Array, Array]:
             codes[rows] = index.candidates(values[rows])
         return distinct, codes
     offsets = values - low if low else values
-    if high - low < 2:  # as with two classes: both ends are present
-        return np.arange(high - low + 1) + low, offsets
     present = np.zeros(high - low + 1, dtype=bool)
-    present[offsets] = True
+    present[offsets[:1000]] = True
+    if not present.all():  # a few classes all show in the first rows
+        present[offsets[1000:]] = True
     distinct = np.flatnonzero(present)
     if len(distinct) == len(present):
         return distinct + low, offsets
