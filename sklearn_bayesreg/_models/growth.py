@@ -20,6 +20,7 @@ from .draft import Draft
 
 #: How often the search looks at the residuals, and the rounds of learning between looks.
 _LOOKS, _ROUNDS_BETWEEN = 5, 2
+_DRAWS = 4
 #: New terms must together add this share of what the model has gained, to be worth another fit.
 _WORTH_A_FIT = 3e-3
 #: With numeric columns, the search reads this many rows, or this share of them if that is more.
@@ -69,7 +70,7 @@ def _grow(draft: Draft, n0: float | None) -> None:
             _ROUNDS_BETWEEN + (n_looks == 0)
         )
         df = sum((1 - own).sum() for own in prior_weights.values())
-        residuals = Residuals.of(draft.family, totals, mean, prior_mean, first_equal, df)
+        residuals = Residuals.of(draft.family, totals, mean, prior_mean, first_equal, df, _errors(draft))
         if residuals.df < 1:  # what a saturated fit leaves is its prior's doing
             return
         gained = _gained(draft, pooled, mean, residuals)
@@ -93,6 +94,15 @@ def _choose_spread(draft: Draft, pooled: Array) -> None:
         if isinstance(key.term, Key) and prefers_equal_spread(draft.family, key.totals, pooled[0]):
             draft.add([Key.of(key.term.columns, [EQUAL_SPREAD])], [None])
             draft.report(f"gave the classes equal spreads in {key.term}")
+
+
+def _errors(draft: Draft) -> list[Array]:
+    """Return draws of the error in each row's η. Without keys the rows share too little to matter."""
+    if not (isinstance(draft.solver, Problem) and isinstance(draft.active[0], KeyBasis)):
+        return []
+    newton = draft.solver.newton
+    draws = [newton.design.apply(factor.sample(_DRAWS)) for factor in newton.factors]
+    return list(np.transpose(draws))
 
 
 def _unexplained(draft: Draft, effect: Array) -> tuple[Array, Array]:

@@ -100,7 +100,7 @@ def own_values(
         if view.at not in training.dataset.codes and 3 < len(own.values) < 0.9 * n_rows:
             cells = own.codes, len(own.values) + 1
             term = Key.of([training.labels[view.at]], [OWN_VALUES])
-            gain = float(residuals.gain(*residuals.sums(*cells)))
+            gain = residuals.cell_gain(*cells)
             yield Candidate.of_cells(term, partial(_given, *cells), gain)
 
 

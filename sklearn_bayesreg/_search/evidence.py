@@ -1,7 +1,8 @@
 """How much a candidate would raise the log marginal likelihood, given the present fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -51,6 +52,8 @@ class Residuals:
     df: float
     #: Whether a row's variance follows from its mean: for single labels, or given a learned shape.
     variance_follows_mean: bool
+    #: Draws of the score that the fit has taken up, scaled so that their squares add up.
+    absorbed: Sequence[Array] = ()
 
     @classmethod
     def of(
@@ -61,12 +64,17 @@ class Residuals:
         prior_mean: Array,
         first_equal: Array | None = None,
         df: float = 0.0,
+        errors: Sequence[Array] = (),
     ) -> Self:
-        """Groups with the same `first_equal` count as a single observation."""
+        """Groups with the same `first_equal` count as a single observation.
+
+        `errors` are draws of the fit's error in η, at a dispersion of 1.
+        """
         mean = family.interior(mean)
         excess = times(totals.size, mean) - totals.total
         score = -family.gradient(mean, excess).T
         information = times(totals.size, family.information(mean)).T
+        absorbed = [information * own.T for own in errors]
         if first_equal is None:
             squares = np.square(excess) / totals.rows[:, None]
             if totals.single_trials or totals.scatter is not None:
@@ -74,8 +82,8 @@ class Residuals:
             squares = family.gradient(mean, family.gradient(mean, squares))
             squares, rows = times(totals.importance(), squares).T, totals.rows / totals.importance()
         else:
-            score, information = (
-                sum_by(first_equal, own.T, len(totals)).T for own in (score, information)
+            score, information, *absorbed = (
+                sum_by(first_equal, own.T, len(totals)).T for own in (score, information, *absorbed)
             )
             squares, rows = np.square(score), np.ones(len(totals))
         dispersion = squares.sum(1) / information.sum(1) + 1e-300
@@ -96,6 +104,7 @@ class Residuals:
             leverage,
             n_observed - df - 1,
             totals.single_trials or not family.is_canonical,
+            [own * np.sqrt(dispersion / (1 - leverage) / len(errors))[:, None] for own in absorbed],
         )
 
     def sums(self, cells: Array, n_cells: int) -> tuple[Array, Array]:
@@ -130,13 +139,34 @@ class Residuals:
     def gain(self, score: Array, information: Array, stride: int = 1) -> Array:
         return self.best(score * score, information, stride)[0]
 
+    def _cell_products(self, cells: Array, n_cells: int) -> tuple[Array, Array, Array]:
+        """Return each cell's score, its information, and its square as different rows show it.
+
+        Rows that share a key's level share its error, which sets their residuals against each
+        other. So what the fit has absorbed is put back.
+        """
+        score, information = self.sums(cells, n_cells)
+        own, products = self.squares, score * score + information
+        for draw in self.absorbed:
+            products += np.square(sum_by(cells, draw.T, n_cells).T)
+        own = own + self._absorbed_squares if self.absorbed else own
+        return score, information, products - sum_by(cells, own.T, n_cells).T
+
+    @cached_property
+    def _absorbed_squares(self) -> Array:
+        return sum(np.square(draw) for draw in self.absorbed) / self.rows
+
+    def cell_gain(self, cells: Array, n_cells: int) -> float:
+        _, information, products = self._cell_products(cells, n_cells)
+        return float(self.best(products, information)[0])
+
     def of_cells(self, cells: Array, n_cells: int) -> Verdict:
         """Judge an effect for each cell, in a way that is proof against clumped and unequal noise.
 
         Only products of different rows count, and the gain is discounted where they scatter more
         than the family expects.
         """
-        score, information = self.sums(cells, n_cells)
+        score, information, products = self._cell_products(cells, n_cells)
         squares, fourth, own = (
             sum_by(cells, values.T, n_cells).T
             for values in (
@@ -145,7 +175,7 @@ class Residuals:
                 self.information**2 / self.rows,
             )
         )
-        gain, precision = self.best(score**2 - squares + information, information)
+        gain, precision = self.best(products, information)
         weights = (precision / (information + precision)) ** 2
         seen, expected = (
             np.vdot(weights, squares**2 - fourth),

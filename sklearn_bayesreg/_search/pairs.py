@@ -94,7 +94,7 @@ def surfaces(
         if not (a.is_small and b.is_small):
             counts = _BROAD[:1] if a.knots is None and b.knots is None else _BROAD
             grids = (joint(a.cells(count), b.cells(count)) for count in counts)
-            gains = [float(residuals.gain(*residuals.sums(*cells))) for cells in grids]
+            gains = [residuals.cell_gain(*cells) for cells in grids]
             form = _grid(a, b, counts[np.argmax(gains)])
             yield _part(training, a, b, form, max(gains), np.log(4))
 
@@ -113,7 +113,7 @@ def joint_values(
         if not {first, second} <= training.dataset.codes.keys():
             cells = partial(joint, a_cells, b_cells)
             term = Key.of([training.labels[first], training.labels[second]], [OWN_VALUES])
-            gain = float(residuals.gain(*residuals.sums(*cells())))
+            gain = residuals.cell_gain(*cells())
             yield Candidate.of_cells(term, cells, gain, np.log(2))
 
 

@@ -17,7 +17,7 @@ from .covariance import Covariance
 from .hessian import Hessian
 from .mixing import Mixing, mixed
 from .pivots import Pivots
-from .schur import IteratedSchur, SchurAfterCore, row_dots
+from .schur import IteratedSchur, SchurAfterCore, dealt_signs, row_dots
 from .threads import factoring_threads
 
 
@@ -165,6 +165,16 @@ class Factorization:
         tied = sparse.hstack(ties, format="csr") * np.sqrt(dispersion) if ties else None
         tied = None if tied is None else mixed(mixing, tied)
         return Covariance.of(mixed(mixing, loadings), tied, own * dispersion)
+
+    def sample(self, n_draws: int) -> Array:
+        """Return seeded columns whose covariance is the inverse."""
+        result, signs = np.zeros((len(self.precision), n_draws)), dealt_signs(self.ranks, n_draws)
+        result[self.core] = core = self._root @ signs[self.core]
+        if len(self.eliminated):
+            result[self.eliminated] = self.pivots.root() @ signs[self.eliminated] - self._response @ core
+        if self._moves is not None:
+            result[self.iterated] = -self._moves @ core
+        return result if self.is_exact else result + self._schur.sample(signs[self.iterated])
 
     def _loadings(self) -> Array:
         """Return the root of the covariance that the core brings to every coefficient."""

@@ -38,7 +38,7 @@ class IteratedSchur:
 
     def log_determinant(self) -> float:
         """By stochastic Lanczos quadrature."""
-        scale, signs = self._diagonal**-0.5, _signs(self.ranks[self.iterated], _TRACE_PROBES)
+        scale, signs = self._diagonal**-0.5, dealt_signs(self.ranks[self.iterated], _TRACE_PROBES)
         values, multiply = lanczos(lambda x: scale * self.apply(scale * x), signs, 1e-3)
         sampled = np.vdot(signs, multiply(np.log(values))) / _TRACE_PROBES
         return float(np.log(self._diagonal).sum() + sampled)
@@ -50,7 +50,7 @@ class IteratedSchur:
         Each block has probes to itself, as far as they go round, to keep out the others' noise.
         """
         n_blocks = len(self._slices)
-        signs = _signs(self.ranks[self.iterated], min(_TRACE_PROBES, 4 * n_blocks))
+        signs = dealt_signs(self.ranks[self.iterated], min(_TRACE_PROBES, 4 * n_blocks))
         counts, n_sets = np.empty((len(signs), 1)), min(n_blocks, signs.shape[1])
         for number, at in enumerate(self._slices):
             used = np.arange(signs.shape[1]) % n_sets == number % n_sets
@@ -74,7 +74,7 @@ class IteratedSchur:
         partition, variance = self.partition, 1 / self.precision[large, None]
         design = partition.design.subset(partition.eliminated + partition.iterated)
         roots = np.sqrt(self.hessian.weights)[:, None]
-        signs = _signs(design.apply(self.ranks[large, None])[:, 0], _TRACE_PROBES)
+        signs = dealt_signs(design.apply(self.ranks[large, None])[:, 0], _TRACE_PROBES)
         parts = zip(design.blocks, design.slices, strict=True)
         diagonal = (
             1 + roots**2 * np.sum([b.row_squares(variance[at, 0]) for b, at in parts], 0)[:, None]
@@ -93,7 +93,7 @@ class IteratedSchur:
     def inverse_root(self) -> tuple[Array, Matrix]:
         """Split the inverse into the largest diagonal that it holds, and samples of the rest."""
         scale = self._diagonal**-0.5
-        signs = _signs(self.ranks[self.iterated], _COVARIANCE_PROBES)
+        signs = dealt_signs(self.ranks[self.iterated], _COVARIANCE_PROBES)
         only_keys = sparse.issparse(self.hessian.eliminated_iterated) and all(
             isinstance(self.partition.design.blocks[at], Grouped) for at in self.partition.iterated
         )
@@ -106,6 +106,12 @@ class IteratedSchur:
             )
         independent = sparse.diags_array(share**0.5 * scale[:, 0], format="csr") if share else None
         return scale * np.hstack(sampled), independent
+
+    def sample(self, signs: Array) -> Array:
+        """Turn these into moves of every coefficient, with the covariance that the blocks bring."""
+        scale = self._diagonal**-0.5
+        values, multiply = lanczos(lambda x: scale * self.apply(scale * x), signs, 0.1)
+        return self.spread(scale * multiply(values**-0.5))
 
     def solve(self, target: Array, tolerance: float) -> tuple[Array, Array]:
         return conjugate_gradient(
@@ -241,7 +247,7 @@ class SchurAfterCore(IteratedSchur):
 
         As a matrix its eigenvalues lie in [0, 1], which bounds the probes' noise.
         """
-        signs = _signs(self.ranks[self.core], _TRACE_PROBES)
+        signs = dealt_signs(self.ranks[self.core], _TRACE_PROBES)
         signs *= np.sqrt(self.precision[self.core, None])
         target = -self.push(self._invert(signs))
         solved = self._solve_again(
@@ -254,7 +260,7 @@ def row_dots(first: Array, second: Array) -> Array:
     return np.einsum("ij,ij->i", first, second)
 
 
-def _signs(ranks: Array, n_probes: int) -> Array:
+def dealt_signs(ranks: Array, n_probes: int) -> Array:
     """Dealt by rank, so that neither the levels' names nor the rows' order can matter."""
     signs = np.empty((len(ranks), n_probes))
     signs[np.argsort(ranks)] = np.random.default_rng(0).choice([-1.0, 1.0], signs.shape)
