@@ -70,10 +70,12 @@ def _grow(draft: Draft, n0: float | None) -> None:
             _ROUNDS_BETWEEN + (n_looks == 0)
         )
         df = sum((1 - own).sum() for own in prior_weights.values())
-        residuals = Residuals.of(draft.family, totals, mean, prior_mean, first_equal, df, _errors(draft))
+        residuals = Residuals.of(
+            draft.family, totals, mean, prior_mean, first_equal, df, _errors(draft)
+        )
         if residuals.df < 1:  # what a saturated fit leaves is its prior's doing
             return
-        gained = _gained(draft, pooled, mean, residuals)
+        gained = _gained(draft, pooled, mean, residuals, df)
         look = Look(residuals, partial(_unexplained, draft), gained)
         found = search.propose(draft.bases, look, prior_weights, importances)
         if sum(own.gain for own in found) <= _WORTH_A_FIT * gained:
@@ -97,7 +99,7 @@ def _choose_spread(draft: Draft, pooled: Array) -> None:
 
 
 def _errors(draft: Draft) -> list[Array]:
-    """Return draws of the error in each row's η. Without keys the rows share too little to matter."""
+    """Return draws of the error in each row's η. Without keys, rows share too little of it."""
     if not (isinstance(draft.solver, Problem) and isinstance(draft.active[0], KeyBasis)):
         return []
     newton = draft.solver.newton
@@ -116,8 +118,8 @@ def _unexplained(draft: Draft, effect: Array) -> tuple[Array, Array]:
     return effect - newton.design.apply(imitation).T, (newton.precision() * imitation**2).sum(0)
 
 
-def _gained(draft: Draft, pooled: Array, mean: Array, residuals: Residuals) -> float:
-    """Return the log-likelihood that the fit has gained over the pooled mean."""
+def _gained(draft: Draft, pooled: Array, mean: Array, residuals: Residuals, df: float) -> float:
+    """Return the log-likelihood that the fit would gain over the pooled mean on new rows."""
     family, totals = draft.family, draft.training.dataset.totals
     before, after = (
         family.link_loss(family.link(family.interior(m)), totals.size, totals.total)
@@ -128,7 +130,8 @@ def _gained(draft: Draft, pooled: Array, mean: Array, residuals: Residuals) -> f
         / (totals.size @ family.information(family.interior(mean))).sum()
     )
     half = totals.rows.sum() / 2  # the pooled mean would be judged by its own, larger dispersion
-    return float(half * np.log1p(max(before - after, 0.0) / dispersion / half))
+    gained = half * np.log1p(max(before - after, 0.0) / dispersion / half)
+    return max(float(gained - df * family.free_parameters(totals.channels)), 0.0)
 
 
 def _joined(term: Term, draft: Draft) -> Term:

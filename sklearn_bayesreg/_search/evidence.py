@@ -1,7 +1,7 @@
 """How much a candidate would raise the log marginal likelihood, given the present fit."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -159,6 +159,13 @@ class Residuals:
     def cell_gain(self, cells: Array, n_cells: int) -> float:
         _, information, products = self._cell_products(cells, n_cells)
         return float(self.best(products, information)[0])
+
+    def beside(self, cells: Array, n_cells: int) -> Self:
+        """Return what they say of effects that are constant in cells with effects of their own."""
+        _, information, products = self._cell_products(cells, n_cells)
+        precision = self.best(products, information)[1]
+        left = (precision / (information + precision)).take(cells, axis=1)
+        return replace(self, score=self.score * left, information=self.information * left)
 
     def of_cells(self, cells: Array, n_cells: int) -> Verdict:
         """Judge an effect for each cell, in a way that is proof against clumped and unequal noise.

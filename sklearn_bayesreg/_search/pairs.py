@@ -1,6 +1,6 @@
 """Pairs of columns that are worth a closer look, scored from histograms of the residuals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import partial
 from itertools import combinations, compress, permutations
 from typing import Any
@@ -10,7 +10,7 @@ from scipy.special import chdtri
 
 from .._input.integers import representatives
 from .._typing import Array
-from ..terms import Interaction, Key, RandomSlope
+from ..terms import Interaction, Key, RandomSlope, Term
 from ..terms.interaction import LEVELS
 from ..terms.key import OWN_VALUES
 from ..terms.training import Training
@@ -100,14 +100,17 @@ def surfaces(
 
 
 def joint_values(
-    training: Training, views: Sequence[View], residuals: Residuals
+    training: Training, views: Sequence[View], residuals: Residuals, known: Container[Term]
 ) -> Iterator[Candidate]:
-    """Yield joint keys in which a number of few values takes part."""
+    """Yield joint keys in which a number takes part: one of few values, or one that is a key."""
     by_value = {}
     for view in views:
         if view.knots is None:
             by_value[view.at] = view.codes, view.width
-        elif 4 < len((own := training.distinct(view.at)).values) <= _FEW_VALUES:
+        elif (
+            4 < len((own := training.distinct(view.at)).values) <= _FEW_VALUES
+            or Key(training.labels[view.at]) in known
+        ):
             by_value.setdefault(view.at, (own.codes, len(own.values) + 1))
     for (first, a_cells), (second, b_cells) in combinations(by_value.items(), 2):
         if not {first, second} <= training.dataset.codes.keys():

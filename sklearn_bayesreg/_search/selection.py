@@ -74,7 +74,10 @@ class Search:
             own
             for own in candidates.own_values(training, self._numbers, look.residuals)
             if Fixed(*own.term.columns) not in known
-            and ((curve := curves[own.term.columns]).term in known or self._goes_before(own, curve))
+            and (
+                (curve := curves[own.term.columns]).term in known
+                or self._goes_before(own, curve, look.residuals)
+            )
         ]
         keys = choose("values", _new(values, known), look, len(values), len(values))
         for own in keys:
@@ -86,14 +89,20 @@ class Search:
         ]
         return keys + choose("curves", _new(offered, known), look, len(curves), len(curves))
 
-    def _goes_before(self, values: Candidate, curve: Candidate) -> bool:
+    def _goes_before(self, values: Candidate, curve: Candidate, residuals: Residuals) -> bool:
         """A curve with a knot at every value can explain all that a key can, and the likelier wins.
 
-        Any other goes first if it explains a fair part, since the key may join it later.
+        Any other also goes first if the values' order matters beside their key, which may follow.
         """
         (at,) = self.training.positions(curve.term.columns)
-        factor = 1 if len(self.training.distinct(at).values) <= MAX_KNOTS else 3
-        return curve.gain < MARGIN / 2 or values.gain > factor * (curve.gain + MARGIN / 2)
+        own = self.training.distinct(at)
+        if curve.gain < MARGIN / 2 or values.gain <= curve.gain + MARGIN / 2:
+            return curve.gain < MARGIN / 2
+        if len(own.values) <= MAX_KNOTS:
+            return True
+        views = [view for view in self._numbers if view.at == at]
+        beside = residuals.beside(own.codes, len(own.values) + 1)
+        return candidates.curves(self.training, views, beside)[0].gain < MARGIN
 
     def _pairs(
         self, known: Mapping[Term, Basis], look: Look, importances: dict[int, float]
@@ -114,7 +123,7 @@ class Search:
             ]
         offered = [
             *pairs.surfaces(training, every, residuals),
-            *pairs.joint_values(training, views, residuals),
+            *pairs.joint_values(training, views, residuals, known),
         ]
         slopes = [term for term in known if isinstance(term, RandomSlope)]
         hidden = [own for term in slopes for own in pairs.hidden(training, term, views)]

@@ -171,7 +171,9 @@ class Factorization:
         result, signs = np.zeros((len(self.precision), n_draws)), dealt_signs(self.ranks, n_draws)
         result[self.core] = core = self._root @ signs[self.core]
         if len(self.eliminated):
-            result[self.eliminated] = self.pivots.root() @ signs[self.eliminated] - self._response @ core
+            result[self.eliminated] = (
+                self.pivots.root() @ signs[self.eliminated] - self._response @ core
+            )
         if self._moves is not None:
             result[self.iterated] = -self._moves @ core
         return result if self.is_exact else result + self._schur.sample(signs[self.iterated])
