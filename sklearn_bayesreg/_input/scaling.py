@@ -28,11 +28,15 @@ class Scaling:
     inverse_range: Array
     #: Where the range starts.
     low: Array
+    #: The extremes, outliers included.
+    least: Array
+    greatest: Array
 
     @classmethod
     def learn(cls, X: Matrix, rows: Array, size: Array) -> Self:
         """`rows` counts the rows for trimming, and `size` weighs them for the mean."""
-        (low, high), sums = extremes(X), np.ascontiguousarray(size) @ X
+        (least, greatest), sums = extremes(X), np.ascontiguousarray(size) @ X
+        low, high = least.copy(), greatest.copy()
         all_rows, all_size = rows.sum(), size.sum()
         centre = sums / all_size
         tail = min(_TAIL, all_rows / 10)
@@ -54,7 +58,8 @@ class Scaling:
                 centre[at] = sizes[kept] @ values[kept] / sizes[kept].sum()
         span = high - low
         varies = span > 4 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
-        return cls(centre, np.divide(1, span, out=np.zeros(span.shape), where=varies), low)
+        inverse = np.divide(1, span, out=np.zeros(span.shape), where=varies)
+        return cls(centre, inverse, low, least, greatest)
 
 
 def extremes(X: Matrix) -> tuple[Array, Array]:

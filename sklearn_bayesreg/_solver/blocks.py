@@ -60,8 +60,8 @@ class Grouped(Block):
     def apply(self, coefficients: Array) -> Array:
         return self.weigh(self._take(coefficients))
 
-    def transpose(self, values: Array) -> Array:
-        if values.shape[1] == 1:
+    def transpose(self, values: Matrix) -> Array:
+        if values.shape[1] == 1 and isinstance(values, np.ndarray):
             return np.bincount(self.codes, self.weigh(values[:, 0]), self.width)[:, None]
         return self._transposed @ values
 

@@ -191,7 +191,7 @@ class Evidence:
             # Integrating the prior mean out, as REML does, gives back the degree it uses.
             share = self.repeats @ credibility**2 / (self.repeats @ credibility)
             slope -= free * share / 2
-        return self.hyperprior.posterior(float(slope), 0.0, n0, self.pooled.weak)[0]
+        return self.hyperprior.posterior(float(slope), 0.0, n0)[0]
 
     def best_n0(self, tolerance: float = 1e-10) -> float:
         """Small and large levels may each favour an n0 of their own, so all sizes are tried."""

@@ -10,9 +10,10 @@ from .._typing import Array
 from .balance import BalancedNewton
 from .closed_form import Evidence
 from .criterion import Hyperprior, evidence_slope, excess_noise, key_hyperprior
-from .effects import Effects, starting_n0
+from .effects import Effects
 from .factorization import Factorization
 from .fixed_point import MAX_STEP
+from .joined_batches import JoinedBatches
 from .newton import Newton
 from .prior import Pooled, Prior
 
@@ -59,9 +60,10 @@ class Component(ABC):
     log_n0_variance: Any = 0.0
 
     def __init__(
-        self, term: int, batches: list[Array], hyperprior: Hyperprior, pooled: Pooled
+        self, batches: list[Array], hyperprior: Hyperprior, pooled: Pooled, n_levels: int
     ) -> None:
-        self.term, self.hyperprior, self.pooled = term, hyperprior, pooled
+        """`n_levels` is 0 unless the coefficients are a key's."""
+        self.hyperprior, self.pooled, self.n_levels = hyperprior, pooled, n_levels
         #: Positions among all the coefficients, and the batch of each.
         self.members, self.n_batches = np.concatenate(batches), len(batches)
         self.owner = np.repeat(np.arange(len(batches)), list(map(len, batches)))
@@ -79,10 +81,13 @@ class Component(ABC):
         return np.where(n0 > most, np.inf, n0)
 
     @abstractmethod
-    def step(self, state: Array, fit: Measures, weak: float) -> tuple[Array, Array]:
-        """Return the criterion's slope, and a step that takes the other batches as fixed."""
+    def step(self, state: Array, fit: Measures, worth: float) -> tuple[Array, Array]:
+        """Return the criterion's slope, and a step that takes the other batches as fixed.
 
-    def jump(self, state: Array, fit: Measures, weak: float) -> Array:
+        An observation has this `worth`, as finer keys' effects are part of its noise.
+        """
+
+    def jump(self, state: Array, fit: Measures, worth: float) -> Array:
         """Return the move to a much higher maximum, or zeros if none can be seen from here."""
         return np.zeros(len(state))
 
@@ -98,10 +103,9 @@ class KeyStrength(Component):
     ) -> None:
         assert key.levels is not None
         hyperprior = key_hyperprior(newton.family, key.levels, prior, pooled)
-        super().__init__(
-            term, [np.arange(at.start, at.stop)], replace(hyperprior, unproven=_UNPROVEN), pooled
-        )
-        self._levels, self._earlier = key.levels, key.start
+        hyperprior, members = replace(hyperprior, unproven=_UNPROVEN), np.arange(at.start, at.stop)
+        super().__init__([members], hyperprior, pooled, len(members))
+        self.term, self._levels, self._earlier = term, key.levels, key.start
         if key.start is None:
             alone = Evidence(newton.family, key.levels, replace(prior, n0=(None,), ml=False))
             self._n0 = alone.best_n0(tolerance=0.01)
@@ -114,7 +118,7 @@ class KeyStrength(Component):
             return np.log(self._earlier.shared_n0)
         return np.log([self._n0 * dispersion / cast(float, self.alone)])
 
-    def step(self, state: Array, fit: Measures, weak: float) -> tuple[Array, Array]:
+    def step(self, state: Array, fit: Measures, worth: float) -> tuple[Array, Array]:
         newton, n0, credibility = fit.newton, float(np.exp(state[0])), fit.credibility[self.members]
         df = fit.free * credibility.sum()
         if newton.family.quadratic:
@@ -140,7 +144,7 @@ class KeyStrength(Component):
             evidence -= fit.overcount(df, credibility.sum(), self.pooled.size)
         evidence += fit.free * excess_noise(self._levels, credibility) @ (1 - credibility) / 2
         information = fit.free * (credibility @ credibility) / 2
-        slope, information = self.hyperprior.posterior(evidence, information, n0, weak)
+        slope, information = self.hyperprior.posterior(evidence, information, n0, worth)
         self.log_n0_variance = self.hyperprior.log_n0_variance(information)
         information = max(information - (df / 2) ** 2 / fit.noise_information, information / 4)
         # Fisher scoring in the variance, where a hyperprior's pull is also its curvature.
@@ -150,68 +154,70 @@ class KeyStrength(Component):
 
 
 class NormalStrength(Component):
-    """The state goes on with the log ratio of each heavy-tailed coefficient's own n0."""
+    """The state goes on with the log ratio of each heavy-tailed effect's own n0.
+
+    An effect is one coefficient, or the gap between the two levels of a key.
+    """
 
     def __init__(
-        self, term: int, at: slice, effects: Effects, prior: Prior, pooled: Pooled
+        self, blocks: list[tuple[slice, Effects]], prior: Prior, pooled: Pooled, n_levels: int = 0
     ) -> None:
-        batches = effects.batches
-        self._unit = np.array([batch.unit for batch in batches])
-        self._counts = np.array([len(batch.members) for batch in batches])
-        size = self._unit * (np.array([batch.size for batch in batches]) + pooled.weak)
-        hyperprior = Hyperprior(prior, size, self._counts - 1, float(pooled.informative))
-        super().__init__(term, [at.start + batch.members for batch in batches], hyperprior, pooled)
-        heavy = np.array([batch.heavy_tailed for batch in batches]) & (self._counts > 1)
-        self._heavy = np.flatnonzero(heavy[self.owner])
+        self._batches = batches = JoinedBatches(blocks)
+        weak, size = (batches.unit * own for own in (pooled.weak, batches.size + pooled.weak))
+        hyperprior = Hyperprior(prior, size, weak, batches.counts - 1, float(pooled.informative))
+        super().__init__(batches.members, hyperprior, pooled, n_levels)
+        self._heavy = np.flatnonzero((batches.heavy_tailed & (batches.counts > 1))[batches.owner])
         # With fewer rows than coefficients, a large one is more often noise.
-        self._tails = _TAILS * max(len(self.members) / pooled.rows, 1)
-        self._earlier, own = starting_n0(effects)
-        self._earlier_own = own[self.members - at.start]
+        self._tails = _TAILS * max(len(batches.owner) / pooled.rows, 1)
 
     def start(self, dispersion: float) -> Array:
-        mode = self.hyperprior.centre(self._unit * self.pooled.weak) / 2
-        shared = np.where(np.isnan(self._earlier), mode, self._earlier)
-        ratios = np.nan_to_num(self._earlier_own / shared[self.owner], nan=1.0)
+        batches = self._batches
+        shared = np.where(np.isnan(batches.earlier), self.hyperprior.centre / 2, batches.earlier)
+        ratios = np.nan_to_num(batches.earlier_own / shared[batches.owner], nan=1.0)
         return np.log(np.concatenate([shared, ratios[self._heavy]]))
 
     def n0(self, state: Array) -> Array:
-        logs = state[self.owner]
+        return self._batches.spread(self._effect_n0(state))
+
+    def _effect_n0(self, state: Array) -> Array:
+        logs = state[self._batches.owner]
         logs[self._heavy] += state[self.n_batches :]
         return np.exp(logs)
 
-    def step(self, state: Array, fit: Measures, weak: float) -> tuple[Array, Array]:
-        """Climbs to the maximum of a model in which each coefficient's data stay as they are."""
-        credibility, pulls = fit.credibility[self.members].clip(0, 1), fit.newton.prior_gradient()
+    def step(self, state: Array, fit: Measures, worth: float) -> tuple[Array, Array]:
+        """Climbs to the maximum of a model in which each effect's data stay as they are."""
+        batches, pulls = self._batches, fit.newton.prior_gradient()
         paid = fit.paid + np.einsum("ik,ik->i", fit.skew, pulls) / fit.dispersion
-        paid = np.maximum(paid[self.members], 0)
+        paid = np.maximum(batches.by_effect(paid[self.members]), 0)
+        credibility = batches.by_effect(fit.credibility[self.members]).clip(0, 1)
         move, slopes, heavy, n = np.zeros(len(state)), [], self._heavy, self.n_batches
         for _ in range(10):
-            own, cost = _rescaled(credibility, paid, self.n0(move))
+            own, cost = _rescaled(credibility, paid, self._effect_n0(move))
             df = fit.free * own
             shares = (df - cost) / 2
-            # A coefficient's own n0 is at its mode; Laplace's term integrates it out.
+            # An effect's own n0 is at its mode; Laplace's term integrates it out.
             room = np.minimum(1 - own[heavy], max(1 - fit.df_per_row, 0))
             shares[heavy] += df[heavy] ** 2 / (self._tails + df[heavy] ** 2) * room
-            evidence, squares = (np.bincount(self.owner, x) for x in (shares, df * own))
+            evidence, squares = (np.bincount(batches.owner, x) for x in (shares, df * own))
             slope, information = self.hyperprior.posterior(
-                evidence, squares / 2, np.exp(state[:n] + move[:n]), self._unit * weak
+                evidence, squares / 2, np.exp(state[:n] + move[:n]), worth
             )
             above = df[heavy] + self._tails
             below = cost[heavy] + self._tails * np.exp(state[n:] + move[n:])
             slopes.append(np.concatenate([slope, (above - below) / 2]))
             shared = np.sign(slope) * np.log1p(np.abs(slope) / (information + 1e-300))
-            shared = np.clip(move[:n] + shared, -MAX_STEP, MAX_STEP) - move[:n]
+            shared = (move[:n] + shared).clip(-MAX_STEP, MAX_STEP) - move[:n]
             move += np.concatenate([shared, np.log(above / below)])  # Fellner and Schall's update
             if np.abs(shared).max() < 0.01 * np.abs(move[:n]).max():
                 break
         self.log_n0_variance = self.hyperprior.log_n0_variance(information)
         return slopes[0], move
 
-    def jump(self, state: Array, fit: Measures, weak: float) -> Array:
+    def jump(self, state: Array, fit: Measures, worth: float) -> Array:
         """Along the eigenvectors of its shrinkage, the likelihood is known for every n0 at once."""
         grid, newton = np.linspace(-18, 18, 73)[:, None], fit.newton
         standard = newton.coefficients * np.sqrt(newton.precision() / fit.dispersion)
-        slope, seen = np.zeros((len(grid), self.n_batches)), np.isnan(self._earlier)
+        slope, seen = np.zeros((len(grid), self.n_batches)), np.isnan(self._batches.earlier)
         for batch in np.flatnonzero(seen):
             members = self.members[self.owner == batch]
             for factor, effects in zip(fit.factors, standard[members].T, strict=True):
@@ -219,16 +225,15 @@ class NormalStrength(Component):
                     seen[batch] = False
                     break
                 shrinkage, axes = np.linalg.eigh(matrix)
-                own, cost = _rescaled(
-                    1 - shrinkage.clip(1e-15, 1), (effects @ axes) ** 2, np.exp(grid)
-                )
+                # What the intercept can imitate, such as raising both of two levels, says nothing.
+                paid = (effects @ axes) ** 2 * (shrinkage < 1 - 1e-8)
+                own, cost = _rescaled(1 - shrinkage.clip(1e-15, 1), paid, np.exp(grid))
                 slope[:, batch] += (own * fit.free / len(fit.factors) - cost).sum(1) / 2
         n0 = np.exp(state[: self.n_batches] + grid)
-        slope = self.hyperprior.posterior(slope, 0.0, n0, self._unit * weak)[0]
+        slope = self.hyperprior.posterior(slope, 0.0, n0, worth)[0]
         best = grid[(slope.cumsum(0) - slope / 2).argmax(0), 0]
-        return np.concatenate(
-            [best * (seen & (np.abs(best) > MAX_STEP)), np.zeros(len(self._heavy))]
-        )
+        best *= seen & (np.abs(best) > MAX_STEP)
+        return np.concatenate([best, np.zeros(len(self._heavy))])
 
 
 def _rescaled(credibility: Array, paid: Array, factor: Array) -> tuple[Array, Array]:

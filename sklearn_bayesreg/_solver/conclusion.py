@@ -109,8 +109,7 @@ def _coefficients(learner: Learner) -> Array:
 def _allow_for_heavy_tails(learner: Learner, precision: Array) -> None:
     """The sandwich variance, where levels pull on the prior harder than its shape expects."""
     newton = learner.newton
-    learned = {component.term for component in learner.components if not learner.prior.ml}
-    for term in learner.keys.keys() & learned:
+    for term in [key.term for key in learner.learned_keys if not learner.prior.ml]:
         at, penalty = newton.design.slices[term], newton.penalty
         pull = newton.n0[at] @ row_sums(np.square(penalty.gradient[at])) / learner.dispersion
         expected = learner.credibility[at] @ row_sums(penalty.curvature[at])

@@ -61,9 +61,9 @@ class CovarianceStrength(Component):
     def __init__(self, rotation: Rotation, prior: Prior, pooled: Pooled) -> None:
         self.rotation, n_levels = rotation, rotation.n_levels
         size, trust = pooled.size / n_levels + pooled.weak, pooled.informative and n_levels > 1
-        hyperprior = Hyperprior(prior, size, max(n_levels - 2, 0), float(trust))
+        hyperprior = Hyperprior(prior, size, pooled.weak, max(n_levels - 2, 0), float(trust))
         batches = np.split(rotation.members, len(rotation.blocks))
-        super().__init__(rotation.blocks[0], batches, hyperprior, pooled)
+        super().__init__(batches, hyperprior, pooled, n_levels)
         self._below, self._entries = (np.tril_indices(self.n_batches, k) for k in (-1, 0))
         self._changes = np.zeros((len(self._entries[0]), self.n_batches, self.n_batches))
         for change, row, column in zip(self._changes, *self._entries, strict=True):
@@ -72,7 +72,7 @@ class CovarianceStrength(Component):
     def start(self, dispersion: float) -> Array:
         if (earlier := self.rotation.shared.covariance) is not None:
             return self._state(earlier)
-        return self._state(np.eye(self.n_batches) * 2 / self.hyperprior.centre(self.pooled.weak))
+        return self._state(np.eye(self.n_batches) * 2 / self.hyperprior.centre)
 
     def n0(self, state: Array) -> Array:
         root = np.eye(self.n_batches)
@@ -83,11 +83,11 @@ class CovarianceStrength(Component):
     def shared_n0(self, state: Array, most: float) -> Array:
         return np.exp(state[: self.n_batches])
 
-    def step(self, state: Array, fit: Measures, weak: float) -> tuple[Array, Array]:
+    def step(self, state: Array, fit: Measures, worth: float) -> tuple[Array, Array]:
         """Fisher scoring in the covariance relative to the present one, through its root."""
         rotation, (rows, columns) = self.rotation, self._entries
         evidence, information = self._likelihood(fit)
-        pull, curvature = self.hyperprior.posterior(0.0, 0.0, 1 / rotation.variances, weak)
+        pull, curvature = self.hyperprior.posterior(0.0, 0.0, 1 / rotation.variances, worth)
         slope = self.hyperprior.trust * evidence - np.diag(pull)
         self.log_n0_variance = self.hyperprior.log_n0_variance(
             information.diagonal()[rows == columns] + curvature

@@ -1,6 +1,7 @@
 """The one criterion that learns every n0: marginal likelihood, under a hyperprior."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ class Hyperprior:
     prior: Prior
     #: The data behind a typical coefficient, plus a weak prior's worth.
     size: Any
+    #: The n0 of that weak prior.
+    weak: Any
     #: How many effects can borrow from each other, beyond the first.
     peers: Any
     #: How far the likelihood can be believed, from 0 to 1.
@@ -37,14 +40,20 @@ class Hyperprior:
     #: n0 over the centre when there is no evidence.
     unproven: float = 1.0
 
-    def centre(self, weak: Any) -> Any:
+    @cached_property
+    def centre(self) -> Any:
         if self.prior.repulsion is not None:
             return self.size
-        return self.size * (weak / self.size) ** (1 / (1 + self.peers))
+        return self.size * (self.weak / self.size) ** (1 / (1 + self.peers))
 
-    def posterior(self, slope: Any, information: Any, n0: Any, weak: Any) -> tuple[Any, Any]:
-        """Add the hyperprior to the likelihood's slope and information in log n0."""
-        centre, repulsion = self.centre(weak), self.prior.repulsion
+    def posterior(
+        self, slope: Any, information: Any, n0: Any, worth: float = 1.0
+    ) -> tuple[Any, Any]:
+        """Add the hyperprior to the likelihood's slope and information in log n0.
+
+        Where other effects add to the noise, an observation has less than its full `worth`.
+        """
+        centre, repulsion = self.centre * worth, self.prior.repulsion
         if repulsion is None:
             repulsion = 0.5
             # To the normal approximation, what is known of the mean vanishes with n0. But a level
@@ -80,7 +89,7 @@ def key_hyperprior(
     # Levels that decay has all but removed do not count.
     n_levels = len(levels) if levels.squares is None else np.minimum(levels.importance(), 1).sum()
     size = levels.size.sum() / n_levels + pooled.weak
-    return Hyperprior(prior, size, max(n_levels - 2, 0), trust, free_shares)
+    return Hyperprior(prior, size, pooled.weak, max(n_levels - 2, 0), trust, free_shares)
 
 
 def replication(levels: Totals, rows: Array | None = None) -> float:

@@ -1,6 +1,6 @@
 """What a term hands to the solver: a block, the shape of its prior, and that prior's strength."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby
 from typing import cast
@@ -24,6 +24,10 @@ class Batch:
     unit: float = 1.0
     #: Each also gets an n0 of its own, which makes their prior Student's t.
     heavy_tailed: bool = False
+    #: Batches of any blocks that name the same pool are one.
+    pool: Hashable = None
+    #: The members are a key's two levels, and the gap between them counts as one slope.
+    is_contrast: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Effects:
     #: For all coefficients or for each. If None it is learned, and is 0 outside the batches.
     n0: float | Array | None
     batches: Sequence[Batch] = ()
-    #: For a key, the data of each level.
+    #: For a key, the data of each level. It may offer batches as well.
     levels: Totals | None = None
     #: Names the columns in a message, if they must be identified when n0 is 0.
     labels: Sequence[str | int] = ()

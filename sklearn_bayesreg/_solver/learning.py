@@ -42,6 +42,7 @@ class Learner:
         self.components: list[Component] = []
         #: Each coefficient's n0 where no component sets it, and the data that it typically has.
         self._given, self._data = np.zeros((2, design.width))
+        in_pools = []
         for term, (own, at) in enumerate(zip(effects, design.slices, strict=True)):
             self._data[at] = pooled.size / own.block.width
             if own.correlated is not None:
@@ -52,7 +53,14 @@ class Learner:
                 self.components.append(KeyStrength(term, at, own, newton, prior, pooled))
             else:
                 self._given[at] = isinstance(own.block, Columns) and own.block.scale == 0
-                self.components.append(NormalStrength(term, at, own, prior, pooled))
+                if any(batch.pool is not None for batch in own.batches):
+                    in_pools.append((at, own))
+                else:
+                    n_levels = own.block.width * isinstance(own.block, Grouped)
+                    self.components.append(NormalStrength([(at, own)], prior, pooled, n_levels))
+        self.learned_keys = [c for c in self.components if isinstance(c, KeyStrength)]
+        if in_pools:
+            self.components.append(NormalStrength(in_pools, prior, pooled))
         self.rotations = Rotation.find(newton, effects)
         for rotation in self.rotations:
             if (given := rotation.shared.covariance) is None or rotation.shared.learned:
@@ -70,11 +78,10 @@ class Learner:
         edges = [0, *accumulate(map(len, starts))]
         #: Where each component's state is.
         self._slices = [slice(*pair) for pair in pairwise(edges)]
-        #: Of each block, or 0 if it is not grouped; and each batch's block and place in the state.
-        self._n_levels = np.array([b.width * isinstance(b, Grouped) for b in design.blocks])
+        #: The levels of each batch's key, if any, and the batch's place in the state.
         pairs = zip(self.components, edges, strict=False)
-        batches = [(c.term, head + at) for c, head in pairs for at in range(c.n_batches)]
-        self._batch_terms, self._batch_slots = np.reshape(batches, (-1, 2)).astype(np.intp).T
+        batches = [(c.n_levels, head + at) for c, head in pairs for at in range(c.n_batches)]
+        self._batch_levels, self._batch_slots = np.reshape(batches, (-1, 2)).astype(np.intp).T
         self._set_state(np.concatenate([*starts, []]))
 
     @property
@@ -96,7 +103,7 @@ class Learner:
             )
             for at, component in zip(self._slices, self.components, strict=True)
             for block in core
-            if component.term in self.keys and self.effects[block].contested
+            if isinstance(component, KeyStrength) and self.effects[block].contested
         }
         if set(ratios.values()) <= {1.0}:
             return settled
@@ -134,7 +141,7 @@ class Learner:
     @cached_property
     def _first_dispersion(self) -> float:
         """For the Gaussian, what the keys leave of the variance, though their parts may overlap."""
-        keys = [c for c in self.components if isinstance(c, KeyStrength) and c.alone]
+        keys = [key for key in self.learned_keys if key.alone]
         if not (keys and self.family.quadratic) or self.prior.dispersion is not None:
             return self.prior.dispersion or 1.0
         least, left = min(key.alone or 0.0 for key in keys), self.pooled.variance
@@ -181,7 +188,7 @@ class Learner:
         return False
 
     def _jump(self, fit: Measures, step: Array) -> bool:
-        jumps = np.concatenate([c.jump(own, fit, self._weak(c)) for c, own in self._parts()])
+        jumps = np.concatenate([c.jump(own, fit, self._worth(c)) for c, own in self._parts()])
         if jumps.any():
             for component, at in zip(self.components, self._slices, strict=True):
                 step[at][component.n_batches :] *= not jumps[at].any()
@@ -213,9 +220,8 @@ class Learner:
 
     def _skew(self) -> Array:
         """It matters for labels under any normal prior, and for counts under a key's."""
-        newton, blocks = self.newton, self.newton.design.blocks
-        normal = [c.term for c in self.components if c.term not in self.keys]
-        matters = any(self.family.has_trials or isinstance(blocks[at], Grouped) for at in normal)
+        newton, normal = self.newton, [c for c in self.components if c not in self.learned_keys]
+        matters = any(self.family.has_trials or component.n_levels for component in normal)
         if not (is_skewed(newton) and (matters or self.is_marginal)):
             return np.zeros(newton.coefficients.shape)
         pull = determinant_slope(newton, self.credibility, self.dispersion, self.is_marginal)
@@ -235,16 +241,13 @@ class Learner:
 
     def _step(self, fit: Measures) -> tuple[Array, Array]:
         """Return the criterion's slope, and each component's own step."""
-        found = [np.array(c.step(own, fit, self._weak(c))) for c, own in self._parts()]
+        found = [np.array(c.step(own, fit, self._worth(c))) for c, own in self._parts()]
         for values, n0 in zip(found, self.shared_n0(), strict=True):
             values[:, : len(n0)] *= np.isfinite(n0)
         slope, step = np.concatenate(found, axis=1)
         return slope, step
 
-    def _weak(self, component: Component) -> float:
-        """Return what one observation is worth, when finer keys' effects are part of its noise."""
-        n_levels = self._n_levels[component.term]
-        finer = self._n_levels[self._batch_terms] > n_levels
-        return float(
-            1 / (1 / self.pooled.weak + np.exp(-self._state[self._batch_slots[finer]]).sum())
-        )
+    def _worth(self, component: Component) -> float:
+        """Return what is left of an observation when finer keys' effects are part of its noise."""
+        finer = self._batch_slots[self._batch_levels > component.n_levels]
+        return float(1 / (1 + self.pooled.weak * np.exp(-self._state[finer]).sum()))

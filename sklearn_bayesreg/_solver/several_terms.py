@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -36,9 +37,19 @@ class Problem:
         prior_mean: Array | None = None,
     ) -> None:
         """With the `prior_mean` of an earlier fit, the coefficients start where that ended."""
+        # Two levels are one slope only beside a free intercept.
+        is_slope = pooled.fixed_mean is None and not prior.ml
+        effects = [
+            (replace(own, levels=None) if is_slope else replace(own, batches=()))
+            if own.batches and own.levels is not None
+            else own
+            for own in effects
+        ]
         self.slices = Design([own.block for own in effects]).slices
         self._heads = [[batch.members[0] for batch in own.batches] or [0] for own in effects]
-        self._learned = [own.n0 is None for own in effects]
+        self._reports_shared = [
+            own.n0 is None and not any(b.is_contrast for b in own.batches) for own in effects
+        ]
         check_cells(len(totals), "rows", totals.channels)
         check_cells(self.slices[-1].stop, "coefficients", totals.channels)
         joined, start = join(effects), None
@@ -99,7 +110,7 @@ class Problem:
                 ConvergenceWarning,
                 stacklevel=7,
             )
-        pairs = zip(self._learned, self.starts(), strict=True)
+        pairs = zip(self._reports_shared, self.starts(), strict=True)
         typical = [float(start.shared_n0[0] if own else start.n0[0]) for own, start in pairs]
         return conclude(learner, self.slices, typical, learned_with)
 

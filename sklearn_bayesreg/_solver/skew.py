@@ -34,7 +34,7 @@ def determinant_slope(newton: Newton, credibility: Array, dispersion: float, pla
         variance += design.blocks[key].row_squares(own[design.slices[key]])
     variance = np.maximum(variance, 0) * scale
     if not plain:  # where η is very uncertain its weight flattens out, on MacKay's scale
-        variance /= np.sqrt(1 + np.square(np.pi / 8 * variance))
+        variance /= np.hypot(1, np.pi / 8 * variance)
         # Columns bend sooner, or many that are noise would pass for signal.
         shared /= (1 + (np.pi / 8 * shared) ** 1.25) ** 0.8
     variance += shared

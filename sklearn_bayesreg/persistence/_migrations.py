@@ -42,9 +42,11 @@ def _from_version_1(saved: Saved) -> Saved:
             "plan", {"more": (), "search": False, "found_n0": None, "unnamed": {}}
         )
     if saved.name == "scaling":
-        # Only plots read it in such a model. The range is taken to lie evenly about the mean.
+        # Only plots read these in such a model. The range is taken to lie evenly about the mean.
         scale = saved["inverse_range"]
-        fields["low"] = saved["centre"] - 0.5 / np.where(scale > 0, scale, np.inf)
+        half = 0.5 / np.where(scale > 0, scale, np.inf)
+        low, high = saved["centre"] - half, saved["centre"] + half
+        fields |= {"low": low, "least": low, "greatest": high}
     if saved.name == "row_sample":
         fields["single"] = np.minimum(saved["weight"], 1)
     if saved.name == "one_key_posterior":
@@ -68,10 +70,11 @@ def _solution(old: Saved, layout: Saved) -> Saved:
     scaling, numeric = posterior.fields.get("scaling"), layout["numeric"]
     active = list(range(len(names) + (scaling is not None)))
     if len(numeric) or not names:
-        zeros = np.zeros(len(numeric))
-        scaling = scaling or Saved(
-            "scaling", {"centre": zeros, "inverse_range": zeros, "low": zeros}
+        zeros, parts = (
+            np.zeros(len(numeric)),
+            ["centre", "inverse_range", "low", "least", "greatest"],
         )
+        scaling = scaling or Saved("scaling", dict.fromkeys(parts, zeros))
         term = Saved("slopes", {"columns": (), "form": ()})
         own = {
             "term": term,

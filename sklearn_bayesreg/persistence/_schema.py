@@ -168,7 +168,7 @@ RECORDS = {
     "random_slope_basis": Record(
         RandomSlopeBasis, "term columns key numbers mean scale bounds is_centred errors"
     ),
-    "scaling": Record(Scaling, "centre inverse_range low"),
+    "scaling": Record(Scaling, "centre inverse_range low least greatest"),
     "one_key_posterior": Record(
         LevelPosterior,
         f"{_POSTERIOR} n0 means size level_priors importance log_n0_variance "

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -11,11 +11,12 @@ from .._input.features import Features
 from .._input.keys import sort_order
 from .._input.levels import Levels
 from .._input.totals import Totals
-from .._solver.blocks import Grouped
+from .._solver.blocks import Columns, Grouped
 from .._solver.effects import Batch, Effects
 from .._solver.penalties import Conjugate, Normal
 from .._typing import Array, TermName
 from .base import Basis, Fitted, Settled, Term
+from .batching import slope_batches
 from .training import Training
 
 #: Forms of a key. The first makes levels of a numeric column's values, and keeps its slope. The
@@ -91,8 +92,17 @@ class KeyBasis(Basis):
         if not self.is_conjugate:
             batch = Batch(np.arange(self.width), self.totals.size.mean())
             return Effects(block, Normal, n0, [batch])
+        batches = self._as_slope(block, training, others) if n0 is None and self.width == 2 else []
         has_children = self._has_children(others)
-        return Effects(block, Conjugate, n0, levels=self.totals, has_children=has_children)
+        return Effects(block, Conjugate, n0, batches, self.totals, has_children=has_children)
+
+    def _as_slope(self, block: Grouped, training: Training, others: Sequence[Basis]) -> list[Batch]:
+        """Return the batch that a column of 0 and 1 would be in."""
+        shares, yes = self.shares, np.ones(1, dtype=bool)
+        column = Columns(block.codes[:, None], shares[1:], np.ones(1))
+        variances, keys = shares[:1] * shares[1:], grouping_keys(others)
+        (batch,) = slope_batches(column, variances, yes, yes, keys, training)
+        return [replace(batch, members=np.arange(2), is_contrast=True)]
 
     def settle(self, training: Training, prior: Effects, effects: Array, n0: Array) -> Settled:
         return Settled(self)
@@ -169,6 +179,12 @@ class KeyBasis(Basis):
     @property
     def width(self) -> int:
         return len(self.levels)
+
+
+def grouping_keys(terms: Sequence[Basis]) -> dict[TermName, Totals]:
+    """Return the levels of each key that other columns may describe."""
+    keys = [term for term in terms if isinstance(term, KeyBasis)]
+    return {key.name: key.totals for key in keys if key.width > 2 and not key.values}
 
 
 def _find(values: Array, numbers: Array) -> Array:

@@ -12,15 +12,15 @@ from .._input.features import Features
 from .._input.layout import SLOPES
 from .._input.patterns import with_data
 from .._input.scaling import Scaling
-from .._solver.blocks import Columns, Grouped
-from .._solver.criterion import replication
+from .._solver.blocks import Columns
 from .._solver.effects import Batch, Effects
 from .._solver.normal_posterior import NormalPosterior
 from .._solver.penalties import Mirrored, Normal
 from .._typing import Array, Matrix
 from .base import Basis, Fitted, Report, Settled, Term
+from .batching import slope_batches
 from .fixed import Fixed, FixedSlope
-from .key import KeyBasis
+from .key import grouping_keys
 from .training import Training
 
 #: The form of slopes that stay level from one span beyond their columns' ranges.
@@ -40,7 +40,7 @@ class Slopes(Term):
     def bind(self, training: Training) -> "SlopesBasis":
         X, totals, none = training.dataset.numeric, training.dataset.totals, np.zeros(0)
         if X is None:
-            return SlopesBasis(self, (), Scaling(none, none, none), none, none.astype(np.intp))
+            return SlopesBasis(self, (), Scaling(*[none] * 5), none, none.astype(np.intp))
         training.memo.update(dict.fromkeys(self.form))
         gaps, fill = training.features.gaps, np.zeros(X.shape[1])
         for slot in gaps:
@@ -88,10 +88,9 @@ class SlopesBasis(Basis):
 
     @cached_property
     def _bounds(self) -> tuple[Array, Array]:
-        own = slice(len(self.columns))
-        low, inverse = self.scaling.low[own], self.scaling.inverse_range[own]
-        span = 1 / np.where(inverse > 0, inverse, 1e-300)
-        return low - span, low + 2 * span
+        own, scaling = slice(len(self.columns)), self.scaling
+        span = 1 / np.where(scaling.inverse_range > 0, scaling.inverse_range, 1e-300)
+        return (scaling.least - span)[own], (scaling.greatest + span)[own]
 
     def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
         block, size = training.memo[SLOPES], training.dataset.totals.size.sum()
@@ -100,8 +99,10 @@ class SlopesBasis(Basis):
         shrunk = block.scale > 0
         shrunk[fixed] = False
         if n0 is None and shrunk.any():
-            keys = [term for term in others if isinstance(term, KeyBasis) and not term.values]
-            batches = _batches(block, self.variances, shrunk, self._two_valued(), keys, training)
+            keys = grouping_keys(others)
+            batches = slope_batches(
+                block, self.variances, shrunk, self._two_valued(), keys, training
+            )
             contested = batches[-1].size < size
             if training.ml:  # one normal prior for all
                 batches = [Batch(np.flatnonzero(shrunk), size, batches[0].unit)]
@@ -200,46 +201,3 @@ def _filled(X: Matrix, fill: Array, gaps: Array, indicated: Array) -> Matrix:
     for slot in gaps:
         result[np.isnan(X[:, slot]), slot] = fill[slot]
     return result
-
-
-def _batches(
-    block: Columns,
-    variances: Array,
-    shrunk: Array,
-    two_valued: Array,
-    keys: list[KeyBasis],
-    training: Training,
-) -> list[Batch]:
-    """Columns that describe a key's levels borrow strength from each other, and not from the rest.
-
-    They have as many observations as the key has levels, so the rest would shrink them to nothing.
-    A sole column of two values also keeps to itself, so that it is shrunk as it would be as text.
-    """
-    size = training.dataset.totals.size
-    squares = variances * size.sum()
-    # Within its range a column's variance is at most a quarter; outliers must not count for more.
-    units = np.minimum(variances, 0.25)
-    sizes = np.full(block.width, size.sum())
-    for key in keys:
-        worth = key.width * size.sum() / training.dataset.totals.rows.sum()
-        described = _describes_levels(block, squares, key, training)
-        sizes[described] = np.minimum(sizes[described], worth)
-    batches, lone = [], two_valued & (np.count_nonzero(two_valued & shrunk) == 1)
-    for own in np.unique(sizes[shrunk])[::-1]:
-        for kind in ~lone, lone:
-            if len(members := np.flatnonzero(shrunk & kind & (sizes == own))):
-                batches.append(Batch(members, own, units[members].mean(), heavy_tailed=True))
-    return batches
-
-
-def _describes_levels(block: Columns, squares: Array, key: KeyBasis, training: Training) -> Array:
-    """Return which columns vary more between the key's levels than within them."""
-    levels, size = key.totals, training.dataset.totals.size
-    if not replication(levels):
-        return np.zeros(block.width, dtype=bool)
-    sums = Grouped(training.memo["level", key.name], key.width).indicators(size).T @ block.X
-    between = (1 / levels.size) @ sums**2 + block.centre * (
-        size.sum() * block.centre - 2 * sums.sum(0)
-    )
-    within, rows = squares - between * block.scale**2, levels.rows.sum()
-    return within * rows < squares * (rows - len(levels)) / 2
