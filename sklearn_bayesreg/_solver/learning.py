@@ -249,5 +249,5 @@ class Learner:
 
     def _worth(self, component: Component) -> float:
         """Return what is left of an observation when finer keys' effects are part of its noise."""
-        finer = self._batch_slots[self._batch_levels > component.n_levels]
-        return float(1 / (1 + self.pooled.weak * np.exp(-self._state[finer]).sum()))
+        finer = np.maximum(self._batch_levels - component.n_levels, 0) / (self._batch_levels + 1)
+        return float(1 / (1 + self.pooled.weak * finer @ np.exp(-self._state[self._batch_slots])))
