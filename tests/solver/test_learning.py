@@ -292,7 +292,11 @@ def test_the_dispersion_counts_a_weight_as_repeated_rows_of_unequal_exposure(col
     X = pd.DataFrame(rng.integers([60, 25], size=(400, 2)).astype(str), columns=["a", "b"])
     X = X.assign(x=rng.normal(size=400))[columns].assign(years=rng.lognormal(0, 0.8, 400))
     y, copies = rng.poisson(rng.gamma(1, 3 * X.years)), rng.integers(1, 3, 400)
-    model, rows = estimator("poisson", exposure="years"), np.arange(400).repeat(copies)
-    expected = model.fit(X.iloc[rows], y[rows]).dispersion_
-    assert expected > 2
-    assert model.fit(X, y, copies).dispersion_ == pytest.approx(expected)
+    rows = np.arange(400).repeat(copies)
+    for search in True, False:
+        model = estimator("poisson", exposure="years", search=search)
+        expected = model.fit(X.iloc[rows], y[rows]).dispersion_
+        assert model.fit(X, y, copies).dispersion_ == pytest.approx(expected)
+        # Copies agree within the cells of a joint key, so the search may explain them by one.
+        assert expected > 2 or len(model.terms_) > len(columns)
+    assert model.set_params(search=True).fit(X, y).dispersion_ > 2
