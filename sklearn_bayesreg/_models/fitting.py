@@ -40,7 +40,9 @@ def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose:
     is_large_dense = isinstance(X, np.ndarray) and X.size >= 2e6 and X.shape[1] >= 16
     with blas_threads(useful=is_large_dense and not layout.terms):
         draft = ShapedDraft(likelihood, training, prior, _progress(verbose))
-        draft.add(terms, prior.n0)
+        idle = _hardly_keys(training) if plan.search else []
+        pairs = zip(terms, prior.n0, strict=True)
+        draft.add(terms, [np.inf if n0 is None and term in idle else n0 for term, n0 in pairs])
         _warn_if_inert(draft)
         if plan.search:
             draft.settle(ROUGH)
@@ -73,6 +75,16 @@ def _orders(plan: Plan, dataset: Dataset, state: KeyedState) -> dict[int, Array 
         ):
             found[at] = order
     return found
+
+
+def _hardly_keys(training: Training) -> list[Key]:
+    """Text such as timestamps serves as numbers alone if it seldom repeats, as numbers do."""
+    dataset = training.dataset
+    return [
+        Key(training.labels[at])
+        for at, order in training.orders.items()
+        if order is None and len(dataset.vocabularies[at]) >= 0.9 * dataset.totals.rows.sum()
+    ]
 
 
 def _times(strengths: Mapping[Any, Any] | None, factor: float) -> dict[Any, Any] | None:
