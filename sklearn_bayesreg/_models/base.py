@@ -15,7 +15,7 @@ from .._input.dataset import read_exposure
 from .._input.named import split_named
 from .._input.table import Table
 from .._input.targets import Observations, read_weights
-from .._input.totals import MAX_CELLS, check_cells, constant
+from .._input.totals import MAX_CELLS, check_cells, constant, is_constant, sum_by
 from .._solver.blocks import Design, Grouped
 from .._solver.level_posterior import LevelPosterior
 from .._solver.normal_posterior import NormalPosterior
@@ -273,6 +273,12 @@ class ConjugateModel(ReadingMixin):
         family, weight = self._posterior.family, read_weights(sample_weight, table.n_rows)
         observed = None if y is None else self._observe_scored(y, weight, table)
         size, total = self._exposure(table) if observed is None else observed.sizes(), 0.0
+        count = np.einsum("i,i", weight, size) if family.has_trials else weight.sum()
+        if count == 0:
+            raise ValueError("y has no trials to score.")
+        if observed is None and is_constant(size):  # rows with the same keys expect the same
+            rows, inverse = rows.distinct()
+            weight = sum_by(inverse, weight, rows.n_rows)
         # Small batches stay in the cache, but each one costs a pass over the coefficients.
         for batch in batches(rows.n_rows, min(self._batch_size, 2**15 + 8 * rows.width)):
             forecast = RowForecast(self._posterior, rows.take(batch))
@@ -281,9 +287,6 @@ class ConjugateModel(ReadingMixin):
             else:
                 losses = self._observed_loss(forecast, observed.take(batch))
             total += np.einsum("i,i", weight[batch], losses)
-        count = np.einsum("i,i", weight, size) if family.has_trials else weight.sum()
-        if count == 0:
-            raise ValueError("y has no trials to score.")
         return float(total / count)
 
     def _observe_scored(self, y: Any, weight: Array, table: Table) -> Observations:

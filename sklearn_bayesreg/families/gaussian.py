@@ -9,6 +9,8 @@ from .._typing import Array
 from ._regression import Forecast, RegressionFamily
 from .gaussian_mean_variance import GaussianMeanVariance
 
+_ONE = np.float64(1).tobytes()
+
 
 class Gaussian(RegressionFamily):
     """Real values of unit variance: ``T(z) = z``, ``η = θ``, ``A(η) = η² / 2``.
@@ -39,7 +41,7 @@ class Gaussian(RegressionFamily):
         return eta
 
     def variance(self, mean: Array) -> Array:
-        return np.broadcast_to(1.0, mean.shape)
+        return np.ndarray(mean.shape, float, _ONE, strides=(0,) * mean.ndim)  # a quick broadcast_to
 
     def divergence(self, mean: Array, effect: Array) -> Array:
         return effect[..., 0] ** 2 / 2
