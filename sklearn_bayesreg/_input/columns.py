@@ -14,7 +14,7 @@ from narwhals.dependencies import get_pandas, get_polars, get_pyarrow
 
 from .._typing import Array
 from . import arrow
-from .integers import factorize, representatives
+from .integers import equal_rows, factorize, first_rows, representatives
 
 #: A NumPy array, a pandas Series, or a narwhals Series around any other library's.
 Column: TypeAlias = Any
@@ -22,6 +22,8 @@ Column: TypeAlias = Any
 
 #: Squares of anything larger, summed over rows, would overflow.
 MAX_MAGNITUDE = 1e150
+#: This many rows show what a long column holds.
+_SAMPLE = 1000
 
 _WRITTEN_NUMBER = re.compile(r"\s*[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?%?\s*")
 
@@ -68,9 +70,9 @@ def _boxed(array: Array) -> Array:
 
 
 def _unwrap(series: Any) -> Column:
-    """A pandas Series that only wraps a NumPy array is read as that array."""
+    """A pandas Series that only wraps an array of NumPy or Arrow is read as that array."""
     dtype = series.dtype
-    if arrow.is_awkward(dtype):
+    if hasattr(dtype, "pyarrow_dtype"):
         return as_column(get_pyarrow().array(series.array))
     sparse_objects = isinstance(dtype, get_pandas().SparseDtype) and dtype.kind in "OMm"
     plain = (
@@ -100,8 +102,6 @@ def holds_keys(column: Column) -> bool:
         if dtype == nw.Unknown and column.implementation.is_pyarrow():
             return not get_pyarrow().types.is_decimal(column.to_native().type)  # of 256 bits
         return not (dtype.is_numeric() or dtype.is_temporal() or dtype == nw.Boolean)
-    if hasattr(column.dtype, "pyarrow_dtype"):
-        return holds_keys(as_column(get_pyarrow().array(column.array[:0])))
     if isinstance(column, np.ndarray) and column.dtype == object:
         return _objects_are_keys(column)
     return column.dtype.kind in "OUST"
@@ -109,7 +109,7 @@ def holds_keys(column: Column) -> bool:
 
 def _objects_are_keys(column: Array) -> bool:
     """Fractions beside text are measurements with a stray "n/a", to be refused as numbers."""
-    sample = column[:: len(column) // 1000 + 1]
+    sample = column[:: len(column) // _SAMPLE + 1]
     if set(map(type, sample)) == {str}:
         return True
     examples = dict(zip(map(type, column), column, strict=True))
@@ -217,7 +217,9 @@ def plain_array(column: Column) -> Array | None:
         whole = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
         if (whole and not column.null_count()) or dtype.is_float():
             return column.to_numpy()
-        return column.to_numpy() if dtype in (nw.Datetime, nw.Duration) else None
+        return column.to_numpy() if dtype in (nw.Datetime, nw.Date, nw.Duration) else None
+    if hasattr(column.dtype, "tz"):
+        return column.array.tz_convert(None).to_numpy()
     if column.dtype.kind == "f" or (column.dtype.kind in "iu" and not column.hasnans):
         return column.to_numpy(getattr(column.dtype, "numpy_dtype", None))
     return None
@@ -242,7 +244,12 @@ def distinct_values(column: Column) -> tuple[Array, Array]:
         distinct, codes = factorize(bits)
         return distinct.astype(bits.dtype).view(array.dtype), codes
     if array is not None:
-        return number_objects(array if array.dtype == object else array.tolist())
+        if (copies := _copies(array)) is None:
+            return number_objects(array.tolist())
+        first, codes = copies
+        order, positions = first.argsort(), np.empty_like(first)
+        values, positions[order] = number_objects(array[first[order]].tolist())
+        return values, positions.take(codes)
     if not isinstance(column, nw.Series) and column.dtype != "category":
         codes, values = column.array.factorize(use_na_sentinel=False)
         return np.asarray(values.astype(object)), codes
@@ -264,17 +271,29 @@ def distinct_values(column: Column) -> tuple[Array, Array]:
     return values, codes
 
 
+def _copies(array: Array) -> tuple[Array, Array] | None:
+    """Return the first of each set of rows with equal bytes, and each row's set, if that pays.
+
+    Python then hashes each value once. An object's bytes are its address, which the readers of
+    files share among equal strings.
+    """
+    if len(array) < 2 * _SAMPLE:
+        return None
+    if array.dtype.kind == "U":
+        return equal_rows(np.ascontiguousarray(array).view(np.uint32).reshape(len(array), -1))
+    sample = array[:: len(array) // _SAMPLE]
+    if array.dtype == object and len(set(map(id, sample))) < len(sample):
+        return first_rows(np.frombuffer(array.tobytes(), np.intp))
+    return None
+
+
 def _simplified(column: Column) -> Column:
     """Return Arrow data in narwhals, in a layout that is cheap to group and to index."""
-    if isinstance(column, nw.Series) and column.implementation.is_pyarrow():
-        native = column.to_native()
-    elif hasattr(column.dtype, "pyarrow_dtype"):
-        native = as_column(get_pyarrow().array(column.array)).to_native()
-    else:
+    if not isinstance(column, nw.Series) or not column.implementation.is_pyarrow():
         return column
-    pyarrow = get_pyarrow()
+    native, pyarrow = column.to_native(), get_pyarrow()
     if not pyarrow.types.is_dictionary(native.type):
-        return as_column(native)
+        return column
     if native.type.value_type not in ("string", "large_string"):
         return as_column(pyarrow.chunked_array([c.dictionary_decode() for c in native.chunks]))
     if sum(len(chunk.dictionary) for chunk in native.chunks) > len(native) * 20:

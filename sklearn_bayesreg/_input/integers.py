@@ -110,10 +110,25 @@ def _factorize_packed(values: Array, low: int) -> tuple[Array, Array]:
 
 
 def representatives(codes: Array, n_groups: int) -> Array:
-    """Return the position of one row of each group."""
+    """Return the position of the last row of each group."""
     rows = np.empty(n_groups, dtype=np.intp)
     rows[codes] = np.arange(len(codes))
     return rows
+
+
+def first_rows(values: Array) -> tuple[Array, Array]:
+    """Group equal integers; return the first row of each group, and codes."""
+    distinct, codes = factorize(values)
+    return len(codes) - 1 - representatives(codes[::-1], len(distinct)), codes
+
+
+def equal_rows(table: Array) -> tuple[Array, Array] | None:
+    """Like `first_rows`, for rows of unsigned integers; None if unequal ones share a hash."""
+    powers = np.cumprod(np.full(table.shape[1], GOLDEN))
+    first, codes = first_rows(np.einsum("ij,j", table, powers).view(np.int64))
+    kept, parts = table[first], batches(len(table), 1 + _BATCH // table.shape[1])
+    is_exact = all(np.array_equal(kept.take(codes[rows], axis=0), table[rows]) for rows in parts)
+    return (first, codes) if is_exact else None
 
 
 def distinct_rows(*columns: Array) -> tuple[Array, Array]:

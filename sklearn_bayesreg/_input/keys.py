@@ -243,7 +243,7 @@ def _canonical(key: Any, name: str) -> Any:
             return float(key)
         return int(key) if key == key.to_integral_value() else key
     if isinstance(key, dt.date | dt.timedelta | np.datetime64 | np.timedelta64):
-        return _canonical_time(key)
+        return canonical_time(key)
     if isinstance(key, complex):
         raise ValueError(f"Complex data not supported, as in {name}.")
     if isinstance(key, tuple):
@@ -251,7 +251,7 @@ def _canonical(key: Any, name: str) -> Any:
     return key.item() if isinstance(key, np.generic) else key
 
 
-def _canonical_time(key: Any) -> Any:
+def canonical_time(key: Any) -> Any:
     """A naive `datetime` in UTC or a `timedelta`; a NumPy scalar only if nanoseconds matter."""
     if hasattr(key, "to_numpy"):  # pandas' Timestamp and Timedelta
         key = key.to_numpy()

@@ -26,7 +26,8 @@ class Labels:
     @classmethod
     def read(cls, column: Column, name: str, numbered: bool = True) -> Self:
         """Return the labels of a column, sorted."""
-        found, codes = distinct_values(column)
+        has_zone = hasattr(column.dtype, "tz")  # which NumPy's times would lose
+        found, codes = distinct_values(np.asarray(column, object) if has_zone else column)
         given = cls(found, codes, numbered)
         if found.dtype.kind in "OMm" and any(missing := list(map(is_missing, found))):
             raise ValueError(

@@ -11,12 +11,12 @@ import numpy as np
 from .._typing import Array
 from .columns import Column, as_floats, distinct_values, is_missing, plain_array, quoted
 from .dates import is_day_first, is_open, read_date
-from .keys import Vocabulary
+from .keys import Vocabulary, canonical_time
 
 _PLAIN = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?\s*", re.ASCII)
 _GROUPED = r"\d{1,3}([,. '\u00a0]\d{3})+([.,]\d+)?|\d+,\d+"
 _AMOUNT = re.compile(rf"\s*-?({_GROUPED}|[$€£¥₹] ?-?[\d.,]+|[\d., ]*\d ?[$€£¥₹])\s*")
-_TIMES = dt.date, dt.timedelta, np.datetime64, np.timedelta64
+TIMES = dt.date, dt.timedelta, np.datetime64, np.timedelta64
 #: Text is judged by this many of its rows, so that a million IDs are not all parsed.
 _SAMPLE = 200
 
@@ -40,7 +40,7 @@ def holds_times(column: Column) -> bool:
     rows: Any = getattr(column, "iloc", column)
     for some in rows[:8], column:  # the first few usually settle it
         values = some if isinstance(some, np.ndarray) else distinct_values(some)[0]
-        if not all(isinstance(value, _TIMES) or is_missing(value) for value in values):
+        if not all(isinstance(value, TIMES) or is_missing(value) for value in values):
             return False
     return not all(map(is_missing, values))
 
@@ -119,13 +119,17 @@ def _number(key: Any, day_first: bool | None) -> float:
         if _PLAIN.fullmatch(key):
             return float(key)
         key = read_date(key, day_first)
-    if isinstance(key, dt.date | np.datetime64):
-        return float(_days(np.array(np.datetime64(key))))
-    if isinstance(key, dt.timedelta | np.timedelta64):
-        return float(_days(np.array(np.timedelta64(key))))
+    if isinstance(key, TIMES):
+        return days_of(key)
     return float(key) if isinstance(key, Real | Decimal) else np.nan
 
 
-def _days(times: Array) -> Array:
+def days_of(time: Any) -> float:
+    time = canonical_time(time)
+    is_date = isinstance(time, dt.date | np.datetime64)
+    return float(_days(np.datetime64(time) if is_date else np.timedelta64(time)))
+
+
+def _days(times: Any) -> Array:
     spans = times - np.datetime64(0, "s") if times.dtype.kind == "M" else times
     return spans / np.timedelta64(1, "D")

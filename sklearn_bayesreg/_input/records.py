@@ -8,7 +8,8 @@ import narwhals as nw
 import numpy as np
 
 from .._typing import Array, Matrix
-from .columns import Column, object_array
+from .columns import Column, is_missing, object_array
+from .numbers import TIMES, days_of
 from .table import Table
 
 _PLAIN = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_, type(None)}
@@ -30,7 +31,7 @@ def read_records(records: Sequence[Any], names: list[str]) -> Table:
 
 
 class OneRow(Table):
-    """Reading a row at once is quicker than taking out each column. It serves plain cells."""
+    """Reading a row at once is quicker than taking out each column. Times count in days."""
 
     def __init__(self, table: Table) -> None:
         vars(self).update(vars(table))
@@ -56,7 +57,7 @@ class OneRow(Table):
             return object_array([cell])
         if type(cell) in (int, np.int64) and -(2**63) <= cell < 2**63:
             return np.array([cell], dtype=np.int64)
-        return super().column(position)
+        return object_array([None]) if is_missing(cell) else super().column(position)
 
     def floats(self, position: int, times: bool = False) -> Array:
         block = self._block([position])
@@ -64,6 +65,7 @@ class OneRow(Table):
 
     def _block(self, positions: Sequence[int]) -> Matrix:
         cells = [self._cells[at] for at in positions]
+        cells = [days_of(cell) if isinstance(cell, TIMES) else cell for cell in cells]
         if _PLAIN.issuperset(map(type, cells)):
             with suppress(OverflowError):  # which reading by column explains
                 return np.array([cells], dtype=float)

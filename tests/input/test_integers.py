@@ -6,7 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from sklearn_bayesreg._input.integers import IntegerIndex, distinct_rows, factorize, representatives
+from sklearn_bayesreg._input.columns import distinct_values
+from sklearn_bayesreg._input.integers import (
+    IntegerIndex,
+    distinct_rows,
+    equal_rows,
+    factorize,
+    representatives,
+)
 from sklearn_bayesreg._input.levels import Levels
 
 quick = settings(max_examples=60, derandomize=True, deadline=None)
@@ -95,3 +102,21 @@ def test_ids_that_share_every_slot_are_still_found():
     assert len(index.rest)
     assert_array_equal(index.find(ids), np.arange(len(ids)))
     assert (index.find(ids ^ 1) == -1).all()
+
+
+@pytest.mark.parametrize("dtype", ["U", ">U12", object])
+def test_long_text_is_numbered_in_order_of_appearance(dtype):
+    # Equal words that are separate objects, and one that is shared.
+    words = np.array([f"é{at % 300}" for at in range(900)], dtype=dtype)
+    column = words[np.random.default_rng(0).integers(900, size=(6000, 2))][:, 0]
+    values, codes = distinct_values(column)
+    assert values.tolist() == list(dict.fromkeys(column.tolist()))
+    assert values[codes].tolist() == column.tolist()
+
+
+def test_text_that_shares_a_hash_stays_apart():
+    """Thue and Morse's word and its complement agree under every polynomial hash of 64 bits."""
+    words = ["".join(pair[at.bit_count() % 2] for at in range(1024)) for pair in ("ab", "ba")]
+    column = np.array(words * 1000)
+    assert equal_rows(column.view(np.uint32).reshape(2000, -1)) is None
+    assert distinct_values(column)[1].tolist() == [0, 1] * 1000

@@ -16,6 +16,8 @@ def served():
     sample, rows = curved("poisson", 1500), np.arange(1500)
     X = sample.X.assign(
         day=pd.Timestamp("2020-01-01") + pd.to_timedelta(rows % 300, "D"),
+        sent=pd.Timestamp("2020-01-01", tz="Asia/Tokyo") + pd.to_timedelta(rows % 5, "h"),
+        wait=pd.to_timedelta(rows % 3, "s"),
         code=pd.Categorical(rows % 7),
         short=(rows % 3 / 10).astype("float32"),
         big=2**60 + rows % 5,
@@ -23,6 +25,7 @@ def served():
         years=1 + rows % 4,
     )
     X.loc[1, "age"], X.loc[2, "shop"] = np.nan, None
+    X.loc[2, ["day", "wait"]] = pd.NaT
     keys = ["shop", "code", "short", "big"]
     model = estimator("poisson", categorical_features=keys, exposure="years")
     return model.fit(X, sample.y + rows % 3 + rows % 5), X[:40]
@@ -124,3 +127,21 @@ def test_dates_that_never_show_the_day_are_refused():
     assert (
         len(estimator("gaussian", categorical_features=["day"]).fit(X, np.arange(10)).terms_) == 1
     )
+
+
+def test_timestamps_as_text_fit_as_datetimes_do():
+    rng = np.random.default_rng(0)
+    days = rng.random(1000) * 300
+    times = (pd.Timestamp("2025-01-01") + pd.to_timedelta(days, "D")).round("s").to_frame(name="at")
+    y, text = np.sin(days / 40) + rng.normal(size=1000), times.astype(str)
+    found, expected = (estimator("gaussian").fit(X, y) for X in (text, times))
+    assert found.n0_["at"] == np.inf
+    assert_allclose(found.predict(text), expected.predict(times), atol=0.05)
+    again = estimator("gaussian").fit(text, y, regularizer=found.regularizer_)
+    assert_allclose(again.predict(text), found.predict(text), atol=1e-6)
+
+
+def test_labels_keep_their_time_zone():
+    y = pd.Series(pd.to_datetime(["2025-01-01", "2025-01-02"] * 5).tz_localize("Asia/Tokyo"))
+    X = [["a"], ["b"]] * 5
+    assert estimator("bernoulli").fit(X, y).predict(X).tolist() == y.tolist()
