@@ -15,7 +15,7 @@ from .factorization import Factorization
 from .fixed_point import Anderson
 from .mixing import Mixing
 from .newton import Newton
-from .pearson import fitted_dispersion, trust_in_dispersion
+from .pearson import LEAST_NOISE, fitted_dispersion, trust_in_dispersion
 from .prior import Pooled, Prior
 from .rivals import rival_ratio
 from .search import rise
@@ -144,10 +144,9 @@ class Learner:
         keys = [key for key in self.learned_keys if key.alone]
         if not (keys and self.family.quadratic) or self.prior.dispersion is not None:
             return self.prior.dispersion or 1.0
-        least, left = min(key.alone or 0.0 for key in keys), self.pooled.variance
-        return float(
-            np.clip(left - sum(key.explained for key in keys), least / len(keys) ** 0.5, least)
-        )
+        least, total = min(key.alone or 0.0 for key in keys), self.pooled.variance
+        left = np.clip(total - sum(key.explained for key in keys), least / len(keys) ** 0.5, least)
+        return float(max(left, LEAST_NOISE * total))
 
     def _set_state(self, state: Array) -> None:
         self._state, self.n0 = state, self._given.copy()

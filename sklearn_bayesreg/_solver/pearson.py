@@ -15,7 +15,7 @@ from .point import Point
 from .prior import Pooled, Prior
 
 #: n0 is learned as if this share of the variance of y were noise, or rounding would decide it.
-_LEAST_NOISE = 1e-6
+LEAST_NOISE = 1e-6
 
 
 def trust_in_dispersion(newton: Newton, keys: Mapping[int, Totals], prior: Prior) -> float:
@@ -65,7 +65,7 @@ def fitted_dispersion(
     if not family.quadratic:
         dispersion = 1 + trust * (dispersion - 1)
     elif profile and not prior.ml:
-        dispersion = max(dispersion, _LEAST_NOISE * pooled.variance)
+        dispersion = max(dispersion, LEAST_NOISE * pooled.variance)
     return dispersion, None
 
 

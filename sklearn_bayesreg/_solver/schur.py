@@ -60,7 +60,7 @@ class IteratedSchur:
 
     def _probed(self, signs: Array, counts: Array, scale: Array) -> tuple[Array, Array]:
         alone = 1 - self.precision[self.iterated] / self._diagonal[:, 0]
-        solved = self._solve_again("own", signs * scale, 1e-3 * float(alone @ alone))
+        solved = self._solve_again("own", signs * scale, 1e-3 * float(alone @ alone), scale)
         return self.spread(solved), self.spread(signs / (scale * counts))
 
     def spread(self, vectors: Array) -> Array:
@@ -118,12 +118,15 @@ class IteratedSchur:
             self.apply, self.precondition, target, tolerance * self.partition.slack
         )[:2]
 
-    def _solve_again(self, name: str, target: Array, tolerance: float) -> Array:
-        if (start := self.solved.get(name)) is None:
-            self.solved[name] = self.solve(target, tolerance)[0]
-        else:
-            self.solved[name] = start + self.solve(target - self.apply(start), tolerance)[0]
-        return self.solved[name]
+    def _solve_again(self, name: str, target: Array, tolerance: float, scale: Any = 1.0) -> Array:
+        """The last solution serves as a start in units of 1 / `scale`, which follow the priors."""
+        start = self.solved[name] / scale if name in self.solved else np.zeros(target.shape)
+        change, residual = self.solve(
+            target - self.apply(start) if start.any() else target, tolerance
+        )
+        self.solved[name] = (start + change) * scale
+        # A weak key's df are a small difference, and one Jacobi step leaves it almost exact.
+        return start + change + residual / self._diagonal
 
     def _within(self, change: Array) -> Array:
         """Return the rows' pull after a change in their η, once the eliminated levels follow."""

@@ -174,13 +174,24 @@ def test_a_few_scattered_ids_get_a_key_and_no_curve():
 
 
 @every_family
-def test_two_values_may_be_text_booleans_or_numbers(family):
-    sample = simulate(family, 600, [2, 10], n_numeric=3)
-    text, flag = estimator(family).fit(sample.X, sample.y), sample.X.k0 == "level1"
+@pytest.mark.parametrize("n_flags", [1, 6])
+def test_two_values_may_be_text_booleans_or_numbers(family, n_flags):
+    sample = simulate(family, 600, [2] * n_flags + [10], n_numeric=3)
+    text, flags = estimator(family).fit(sample.X, sample.y), sample.X.iloc[:, :n_flags] == "level1"
     error = np.diff(bounds_of(text, sample.X))[..., 0] / 3.29
-    for X in sample.X.assign(k0=flag), sample.X.assign(k0=flag * 1):
+    for X in sample.X.assign(**flags), sample.X.assign(**flags * 1):
         found = predict(estimator(family).fit(X, sample.y), X)
         assert (np.abs(found - predict(text, sample.X)) < error / 10).all()
+
+
+def test_two_integer_ids_get_their_keys_and_their_joint_key():
+    rng = np.random.default_rng(0)
+    user, item = rng.integers(300, size=6000), rng.integers(5, size=6000)
+    item = (user % 40 * 5 + item) % 130
+    y = rng.normal(size=300)[user] + rng.normal(size=130)[item] + rng.normal(size=6000)
+    y += rng.normal(size=(300, 130))[user, item]
+    model = sb.ConjugateGaussian().fit(pd.DataFrame({"user": user, "item": item}), y)
+    assert set(model.terms_[1:]) == {Key("user"), Key("item"), Key("user", "item")}
 
 
 def test_each_new_term_can_be_tuned():

@@ -205,3 +205,26 @@ def test_a_very_weak_prior_on_nested_keys_of_many_classes_converges():
         for n0 in (0.01, 1.0)
     )
     assert weak.expected_loss(X, y) < firm.expected_loss(X, y)
+
+
+def test_a_slope_holds_over_a_long_tail_that_training_saw():
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.exponential(size=500), 200, 400, 900]
+    y = 2 * x + rng.normal(size=len(x))
+    assert_allclose(estimator("gaussian").fit(x[:, None], y).predict([[800.0]]), 1600, rtol=0.01)
+
+
+def test_a_column_that_describes_a_key_keeps_its_slope_when_rows_have_no_noise():
+    rng = np.random.default_rng(0)
+    site, heights = np.arange(1200) % 60, rng.normal(size=(60, 8))
+    y = (heights.sum(1) + rng.normal(0, 0.5, 60))[site]
+    X = pd.DataFrame(heights[site]).add_prefix("x").assign(site=site.astype(str))
+    assert_allclose(slopes(estimator("gaussian", search=False).fit(X, y)), 1, atol=0.25)
+
+
+def test_a_target_that_one_of_several_keys_decides_converges():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers([40, 30, 500], size=(1500, 3))).add_prefix("k")
+    X, y = X.assign(k3=X.k2 * 3 + X.k1 % 3).astype(str), (X.k0 % 5).astype(float)
+    model = estimator("gaussian").fit(X[:1000], y[:1000])
+    assert_allclose(model.predict(X[1000:]), y[1000:], atol=1e-3)

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from simulation import FAMILIES, bounds_of, curved, estimator, predict, simulate
+from simulation import FAMILIES, bounds_of, curved, estimator, simulate
 from sklearn.base import clone
 
 from sklearn_bayesreg import ConjugateGaussian
@@ -82,17 +82,6 @@ def test_dates_are_numbers():
     dates = pd.DataFrame({"when": pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")})
     fits = [ConjugateGaussian().fit(X, y).predict(X) for X in (dates, days[:, None])]
     assert_allclose(*fits, atol=1e-5)
-
-
-@every_family
-def test_a_two_valued_column_reads_alike_however_it_is_spelled(family):
-    sample = simulate(family, 1000, [2, 20], n_numeric=2, seed=1)
-    flag = sample.X.k0 == "level1"
-    tables = [sample.X.assign(k0=own) for own in (sample.X.k0, flag, flag.astype(int))]
-    models = [estimator(family).fit(X, sample.y) for X in tables]
-    error = np.ptp(bounds_of(models[0], tables[0]), axis=-1) / 3.3
-    for model, X in zip(models[1:], tables[1:], strict=True):
-        assert np.mean(np.abs(predict(model, X) - predict(models[0], tables[0])) / error) < 0.15
 
 
 def test_a_few_rows_get_the_answers_that_they_get_among_many():
