@@ -135,8 +135,19 @@ class Search:
         penalties = dict(
             zip((training.labels[v.at] for v in ranked), np.log(odds.mean() / odds), strict=True)
         )
+        # What a column's own key has yet to learn would also speak for any finer cells.
+        unlearned = {
+            name: max(residuals.cell_gain(training.memo["level", name], key.width), 0.0)
+            for name in penalties
+            if (key := known.get(Key(name)))
+        }
         offered = [
-            replace(own, choices=own.choices + sum(map(penalties.__getitem__, own.term.columns)))
+            replace(
+                own,
+                choices=own.choices
+                + sum(map(penalties.__getitem__, own.term.columns))
+                + own.stands_alone * max(unlearned.get(name, 0.0) for name in own.term.columns),
+            )
             for own in offered
             if own.gain > 0 and _is_new(own.term, known)
         ]

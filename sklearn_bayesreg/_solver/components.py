@@ -97,6 +97,8 @@ class KeyStrength(Component):
     #: and that no key nested in it does.
     alone: float | None = None
     explained = 0.0
+    #: About log n0, as of the last step.
+    information = 0.0
 
     def __init__(
         self, term: int, at: slice, key: Effects, newton: Newton, prior: Prior, pooled: Pooled
@@ -149,7 +151,7 @@ class KeyStrength(Component):
         information = max(information - (df / 2) ** 2 / fit.noise_information, information / 4)
         # Fisher scoring in the variance, where a hyperprior's pull is also its curvature.
         information += max(self.hyperprior.trust * evidence - slope, 0.0) + 1e-300
-        ratio = max(1 - slope / information, np.exp(-MAX_STEP))
+        self.information, ratio = information, max(1 - slope / information, np.exp(-MAX_STEP))
         return np.array([slope]), np.array([max(-np.log(ratio), -MAX_STEP)])
 
 

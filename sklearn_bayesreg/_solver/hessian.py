@@ -82,7 +82,7 @@ class Partition:
         Conjugate gradients amplify rounding up to their tolerance, so the order of the rows can
         show at that level. Small problems can afford to hide it.
         """
-        return 1e-8 if self.iterated and self.design.n_rows <= 5000 else 1.0
+        return 1.0 if self.iterated and self.design.n_rows <= 5000 else 1.0
 
     @cached_property
     def core_slots(self) -> Array:

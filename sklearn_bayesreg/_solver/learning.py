@@ -12,7 +12,7 @@ from .components import Component, KeyStrength, Measures, NormalStrength
 from .correlated import CovarianceStrength, Rotation
 from .effects import Effects
 from .factorization import Factorization
-from .fixed_point import Anderson
+from .fixed_point import MAX_STEP, Anderson
 from .mixing import Mixing
 from .newton import Newton
 from .pearson import LEAST_NOISE, fitted_dispersion, trust_in_dispersion
@@ -109,14 +109,16 @@ class Learner:
             return settled
         start[list(ratios)] = first[list(ratios)] - np.log(list(ratios.values()))
         self._set_state(start)
-        self.climb()
+        settled = self.climb()
         second = self._state
+        if np.abs(second - first)[list(ratios)].max() < 1:  # it led back
+            return settled
 
         def slope_along(share: float) -> float:
             self._set_state(first + share * (second - first))
             return float(self._step(self._fit(1e-3))[0] @ (second - first))
 
-        self._set_state(second if rise(slope_along, 0, 1) > 0 else first)
+        self._set_state(second if rise(slope_along, 0, 1, 7) > 0 else first)
         return self.climb()
 
     def measure(self, staleness: float) -> None:
@@ -173,6 +175,7 @@ class Learner:
             df = fit.credibility.sum()
             self.report(f"round {round_number}: {df:.1f} df, dispersion {fit.dispersion:.6g}")
             slope, step = self._step(fit)
+            self._couple_keys(fit, step)
             if round_number == 1 and self._jump(fit, step):
                 continue
             move = anderson.move(self._state, step, slope, weights)
@@ -185,6 +188,18 @@ class Learner:
             if is_flat or (largest < 0.02 and (left < 1e-5 or not exact)):
                 return True
         return False
+
+    def _couple_keys(self, fit: Measures, step: Array) -> None:
+        """Each key is noise to the others. Unless the rows' own gives way, they would overshoot."""
+        if self.family.has_trials or (self.dispersion != 1 and self.prior.dispersion is None):
+            return
+        pairs = zip(self.components, self._slices, strict=True)
+        keys = {at.start: c for c, at in pairs if isinstance(c, KeyStrength) and step[at.start]}
+        df = np.array([fit.credibility[key.members].sum() for key in keys.values()])
+        shares = df / [2 * self.pooled.rows * key.information for key in keys.values()]
+        rises = np.expm1(-step[list(keys)])
+        rises -= shares * (df @ rises - df * rises) / (1 + df @ shares - df * shares)
+        step[list(keys)] = -np.log1p(np.maximum(rises, np.expm1(-MAX_STEP)))
 
     def _jump(self, fit: Measures, step: Array) -> bool:
         jumps = np.concatenate([c.jump(own, fit, self._worth(c)) for c, own in self._parts()])

@@ -37,6 +37,6 @@ def maximize(
     return peaks[int(heights.argmax())]
 
 
-def rise(slope: Callable[[float], float], start: float, stop: float) -> float:
+def rise(slope: Callable[[float], float], start: float, stop: float, n_points: int = 20) -> float:
     """Return how much the criterion rises between two points."""
-    return fixed_quad(lambda points: list(map(slope, points)), start, stop, n=20)[0]
+    return fixed_quad(lambda points: list(map(slope, points)), start, stop, n=n_points)[0]
