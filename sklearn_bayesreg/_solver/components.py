@@ -9,10 +9,11 @@ import numpy as np
 from .._typing import Array
 from .balance import BalancedNewton
 from .closed_form import Evidence
-from .criterion import Hyperprior, evidence_slope, excess_noise, key_hyperprior
+from .criterion import Hyperprior, excess_noise, key_hyperprior
 from .effects import Effects
 from .factorization import Factorization
 from .fixed_point import MAX_STEP
+from .held_levels import HeldLevels
 from .joined_batches import JoinedBatches
 from .newton import Newton
 from .prior import Pooled, Prior
@@ -133,15 +134,10 @@ class KeyStrength(Component):
             if isinstance(newton, BalancedNewton) and newton.learns_mean:
                 effects, _, own = newton.centred_key(self.term)
                 mean = newton.prior_mean * np.exp(effects)
-            strength = n0 * (1 + data / own)
-            evidence = evidence_slope(
-                newton.family,
-                n0 / fit.dispersion,
-                newton.prior_mean,
-                effects,
-                mean,
-                strength / fit.dispersion,
-            ).sum()
+            levels = HeldLevels(
+                newton.family, newton.prior_mean, n0 / fit.dispersion, effects, mean, data / own
+            )
+            evidence = levels.slope
             evidence -= (fit.free * (data / (data + prior)).mean(1).sum() - df) / 2
             evidence -= fit.overcount(df, credibility.sum(), self.pooled.size)
         evidence += fit.free * excess_noise(self._levels, credibility) @ (1 - credibility) / 2
@@ -152,7 +148,10 @@ class KeyStrength(Component):
         # Fisher scoring in the variance, where a hyperprior's pull is also its curvature.
         information += max(self.hyperprior.trust * evidence - slope, 0.0) + 1e-300
         self.information, ratio = information, max(1 - slope / information, np.exp(-MAX_STEP))
-        return np.array([slope]), np.array([max(-np.log(ratio), -MAX_STEP)])
+        step = max(-np.log(ratio), -MAX_STEP)
+        if not newton.family.is_canonical:
+            step = levels.shortened(step, slope, credibility)
+        return np.array([slope]), np.array([step])
 
 
 class NormalStrength(Component):
