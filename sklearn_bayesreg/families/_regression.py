@@ -182,7 +182,7 @@ def bounded_exp(eta: Array) -> Array:
 
 def log_minus_digamma(x: Array) -> Array:
     """Return `log x − ψ(x)`; a series takes over where the difference would cancel."""
-    inverse = 1 / x
+    inverse = 1 / np.maximum(x, 20)
     square = inverse * inverse
     result = inverse / 2 + square * (
         1 / 12 - square * (1 / 120 - square * (1 / 252 - square / 240))

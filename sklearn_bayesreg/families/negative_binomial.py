@@ -69,8 +69,8 @@ class NegativeBinomial(ShapedFamily):
         return (self._k + mean) / (mean * (size * self._k + 1))
 
     def divergence(self, mean: Array, effect: Array) -> Array:
-        grown = np.expm1(np.minimum(effect, MAX_EXPONENT)) * mean / (mean + self._k)
-        return ((mean + self._k) * np.log1p(grown) - mean * effect)[..., 0]
+        odds = mean / self._k
+        return (self._k * _log_mix(odds, effect) + mean * _log_mix(1 / odds, -effect))[..., 0]
 
     def spread(self, prior_mean: Array, mean: Array, strength: Array) -> Array:
         k = self._k
@@ -98,3 +98,11 @@ class NegativeBinomial(ShapedFamily):
         mean = self.interior(forecast.mean[:, 0])
         doubt = (1 + mean / self._k) * (size + 1 / self._k) / forecast.strength[:, 0]
         return self.interior(size * mean), np.maximum(mean / self._k + doubt, 1e-9)
+
+
+def _log_mix(odds: Array, effect: Array) -> Array:
+    """Return the log of the average of `exp(effect)` and 1, where the first has these odds."""
+    effect = np.minimum(effect, MAX_EXPONENT)
+    change = np.expm1(effect) * odds / (1 + odds)
+    far = np.log((1 + odds * np.exp(effect)) / (1 + odds))
+    return np.log1p(change, out=far, where=change > -0.5)

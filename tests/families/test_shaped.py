@@ -1,5 +1,6 @@
 """The Gamma's, Tweedie's and negative binomial's maths, against SciPy, sums and quadrature."""
 
+from decimal import Decimal, localcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -105,3 +106,13 @@ def test_concentration_gives_the_scatter_of_rows_with_a_total(family):
     y = y[y.any(1)]
     shares = y.var(1, ddof=1) / (3 * y.mean(1) ** 2)
     assert np.mean(family.concentration(y.mean(1), 3.0)) == pytest.approx(shares.mean(), rel=0.01)
+
+
+@pytest.mark.parametrize("mean", [1e-12, 3, 1e25])
+@pytest.mark.parametrize("effect", [-60, -2, -1e-3, 0.5, 40])
+def test_the_negative_binomials_divergence_keeps_its_digits(mean, effect):
+    with localcontext(prec=80):
+        m, k, u = Decimal(mean), Decimal(2), Decimal(effect)
+        expected = (m + k) * ((m * u.exp() + k) / (m + k)).ln() - m * u
+    found = NegativeBinomial(2).divergence(np.array([mean]), np.array([[effect]]))
+    assert found == pytest.approx([float(expected)], rel=1e-10, abs=0)
