@@ -21,7 +21,6 @@ from ..terms import Key
 from ..terms.base import Fitted
 from ..terms.training import Training
 from .draft import Draft
-from .finish import finish
 from .growth import add_supported_terms
 from .plan import Plan
 from .shaping import ShapedDraft
@@ -48,8 +47,7 @@ def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose:
             draft.settle(ROUGH)
             add_supported_terms(draft, plan.found_n0 and plan.found_n0 / units.size)
         is_learned = not prior.ml and any(draft.n0[basis.term] is None for basis in draft.active)
-        draft.settle(CLOSE if is_learned else EXACT)
-        fitted = with_population(finish(draft), training)
+        fitted = with_population(draft.finish(CLOSE if is_learned else EXACT), training)
         fitted = replace(fitted, log_base=likelihood.log_base(draft.family))
     asked = plan.asked_n0(state.prior.n0, len(fitted.n0))
     n0 = [

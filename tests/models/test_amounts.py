@@ -291,3 +291,15 @@ def test_an_effect_that_lies_in_a_few_rows_is_found(family):
         y = law.sample(np.where(X.months % 12, 3.0, 0.5), rng)
         found += len(estimator(family).fit(X, y).terms_) > 1
     assert found >= 7
+
+
+@pytest.mark.parametrize("law", [Gamma(5), Tweedie(1.7, 0.3), NegativeBinomial(5)], ids=repr)
+def test_levels_that_offset_a_steep_slope_are_fitted_with_the_right_shape(law):
+    rng = np.random.default_rng(0)
+    key, within = rng.integers(100, size=2000), rng.normal(size=2000)
+    X = pd.DataFrame({"key": key.astype(str), "x": within + rng.normal(0, 8, 100)[key]})
+    truth = 20 * np.exp(within)
+    model = estimator(law.name, search=False).fit(X, law.sample(truth, rng))
+    assert np.median(np.abs(np.log(model.predict(X) / truth))) < 0.12  # 20 rows allow about 0.08
+    new, bounds = law.sample(truth, rng), model.predict_interval(X, kind="observation")
+    assert 0.85 <= covered(bounds, new) <= 0.95
