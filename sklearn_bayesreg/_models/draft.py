@@ -9,6 +9,7 @@ import numpy as np
 from .._input.levels import find_parents
 from .._solver.blocks import Intercept
 from .._solver.closed_form import fit_levels
+from .._solver.criterion import key_hyperprior
 from .._solver.effects import Batch, Effects, Start
 from .._solver.level_posterior import LevelPosterior
 from .._solver.penalties import Conjugate, Normal
@@ -59,6 +60,23 @@ class Draft:
                 self._find_parents(basis)
             elif isinstance(basis, RandomSlopeBasis):
                 self._correlate(basis)
+
+    def switch_off_ids(self) -> None:
+        """Beside other terms, a key that nothing tells from noise would only slow the fit."""
+        active, pooled = (
+            self.active,
+            Pooled(self.family, self.training.dataset.totals, self.prior, False),
+        )
+        ids = [
+            basis.term
+            for basis in active
+            if isinstance(basis, KeyBasis)
+            and self.n0[basis.term] is None
+            and basis.term not in self.shared
+            and not key_hyperprior(self.family, basis.totals, self.prior, pooled).trust
+        ]
+        if len(ids) < len(active):
+            self.n0 |= dict.fromkeys(ids, np.inf)
 
     @property
     def active(self) -> list[Basis]:

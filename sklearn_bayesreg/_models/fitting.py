@@ -42,6 +42,7 @@ def solve(state: KeyedState, plan: Plan, dataset: Dataset, labels: Any, verbose:
         idle = _hardly_keys(training) if plan.search else []
         pairs = zip(terms, prior.n0, strict=True)
         draft.add(terms, [np.inf if n0 is None and term in idle else n0 for term, n0 in pairs])
+        draft.switch_off_ids()
         _warn_if_inert(draft)
         if plan.search:
             draft.settle(ROUGH)

@@ -89,12 +89,15 @@ def _grow(draft: Draft, n0: float | None) -> None:
 
 
 def _choose_spread(draft: Draft, pooled: Array) -> None:
-    keys = [basis for basis in draft.active if isinstance(basis, KeyBasis)]
-    if not draft.family.vector or pooled.shape[1] < 3 or not keys:
-        return
-    for key in keys:
-        if isinstance(key.term, Key) and prefers_equal_spread(draft.family, key.totals, pooled[0]):
-            draft.add([Key.of(key.term.columns, [EQUAL_SPREAD])], [None])
+    family, active = draft.family, draft.active
+    for key in active:
+        if not (isinstance(key, KeyBasis) and isinstance(key.term, Key)) or family.quadratic:
+            continue
+        normal = Key.of(key.term.columns, [EQUAL_SPREAD])
+        if key.width == 2 and len(active) > 1:  # the prior that a column of 0 and 1 would have
+            draft.add([normal], [None])
+        elif pooled.shape[1] > 2 and prefers_equal_spread(family, key.totals, pooled[0]):
+            draft.add([normal], [None])
             draft.report(f"gave the classes equal spreads in {key.term}")
 
 

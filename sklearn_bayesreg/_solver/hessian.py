@@ -82,7 +82,8 @@ class Partition:
         Conjugate gradients amplify rounding up to their tolerance, so the order of the rows can
         show at that level. Small problems can afford to hide it.
         """
-        return 1.0 if self.iterated and self.design.n_rows <= 5000 else 1.0
+        is_small = self.design.n_rows * len(self.design.blocks) <= 20_000
+        return 1e-8 if self.iterated and is_small else 1.0
 
     @cached_property
     def core_slots(self) -> Array:

@@ -24,7 +24,7 @@ def determinant_slope(newton: Newton, credibility: Array, dispersion: float, pla
     df evenly over all.
     """
     design, point = newton.design, newton.point
-    keys = [at for at, block in enumerate(design.blocks) if isinstance(block, Grouped)]
+    keys = [at for at, b in enumerate(design.blocks) if isinstance(b, Grouped) and b.width > 2]
     others = credibility.sum() - credibility[design.positions(keys)].sum()
     scale = free_share(newton) * dispersion
     shared = scale * max(others, 0) / np.einsum("ik->k", point.weights)

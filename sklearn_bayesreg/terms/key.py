@@ -20,7 +20,7 @@ from .batching import slope_batches
 from .training import Training
 
 #: Forms of a key. The first makes levels of a numeric column's values, and keeps its slope. The
-#: second gives a multinomial's classes the same spread on the link scale.
+#: second has a normal prior, which gives a multinomial's classes the same spread.
 OWN_VALUES, EQUAL_SPREAD = "own values", "equal spread"
 
 
@@ -89,10 +89,10 @@ class KeyBasis(Basis):
 
     def effects(self, training: Training, n0: float | None, others: Sequence[Basis]) -> Effects:
         block = self.training_block(training)
+        batches = self._as_slope(block, training, others) if n0 is None and self.width == 2 else []
         if not self.is_conjugate:
             batch = Batch(np.arange(self.width), self.totals.size.mean())
-            return Effects(block, Normal, n0, [batch])
-        batches = self._as_slope(block, training, others) if n0 is None and self.width == 2 else []
+            return Effects(block, Normal, n0, batches or [batch])
         has_children = self._has_children(others)
         return Effects(block, Conjugate, n0, batches, self.totals, has_children=has_children)
 

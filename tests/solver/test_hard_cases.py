@@ -228,3 +228,19 @@ def test_a_target_that_one_of_several_keys_decides_converges():
     X, y = X.assign(k3=X.k2 * 3 + X.k1 % 3).astype(str), (X.k0 % 5).astype(float)
     model = estimator("gaussian").fit(X[:1000], y[:1000])
     assert_allclose(model.predict(X[1000:]), y[1000:], atol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "gaussian"])
+def test_a_column_of_row_ids_changes_nothing(family):
+    sample = simulate(family, 500, [30], n_numeric=1)
+    X = sample.X.assign(row=[f"row{at}" for at in range(500)])
+    expected = predict(estimator(family).fit(sample.X, sample.y), sample.X)
+    assert_allclose(predict(estimator(family).fit(X, sample.y), X), expected, atol=1e-9)
+
+
+def test_keys_without_effect_settle_quickly_beside_strong_ones(capsys):
+    rng = np.random.default_rng(0)
+    X = rng.integers(1000, size=(20_000, 10))
+    y = rng.poisson(np.exp(sum(rng.normal(0, 0.4, 1000)[key] for key in X.T[:4])))
+    estimator("poisson", categorical_features=list(range(10)), verbose=1).fit(X, y)
+    assert capsys.readouterr().out.count("round") <= 10
