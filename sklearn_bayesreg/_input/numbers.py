@@ -13,10 +13,10 @@ from .columns import Column, as_floats, distinct_values, is_missing, plain_array
 from .dates import is_day_first, is_open, read_date
 from .keys import Vocabulary, canonical_time
 
-_PLAIN = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?\s*", re.ASCII)
+_PLAIN = re.compile(r"\s*([-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?)( ?%)?\s*", re.ASCII)
 _GROUPED = r"\d{1,3}([,. '\u00a0]\d{3})+([.,]\d+)?|\d+,\d+"
 _AMOUNT = re.compile(rf"\s*-?({_GROUPED}|[$€£¥₹] ?-?[\d.,]+|[\d., ]*\d ?[$€£¥₹])\s*")
-TIMES = dt.date, dt.timedelta, np.datetime64, np.timedelta64
+TIMES = dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64
 #: Text is judged by this many of its rows, so that a million IDs are not all parsed.
 _SAMPLE = 200
 
@@ -40,7 +40,7 @@ def holds_times(column: Column) -> bool:
     rows: Any = getattr(column, "iloc", column)
     for some in rows[:8], column:  # the first few usually settle it
         values = some if isinstance(some, np.ndarray) else distinct_values(some)[0]
-        if not all(isinstance(value, TIMES) or is_missing(value) for value in values):
+        if not all(_is_time(value) or is_missing(value) for value in values):
             return False
     return not all(map(is_missing, values))
 
@@ -116,16 +116,23 @@ def category_order(column: Column) -> Array | None:
 
 def _number(key: Any, day_first: bool | None) -> float:
     if isinstance(key, str):
-        if _PLAIN.fullmatch(key):
-            return float(key)
+        if found := _PLAIN.fullmatch(key.replace("\N{MINUS SIGN}", "-")):
+            return float(found[1])
         key = read_date(key, day_first)
-    if isinstance(key, TIMES):
+    if _is_time(key):
         return days_of(key)
     return float(key) if isinstance(key, Real | Decimal) else np.nan
 
 
+def _is_time(value: Any) -> bool:
+    return isinstance(value, TIMES) or hasattr(value, "start_time")  # pandas' Period
+
+
 def days_of(time: Any) -> float:
-    time = canonical_time(time)
+    """A period counts from its start, and a time of day from midnight."""
+    if isinstance(time, dt.time):
+        time = dt.datetime.combine(dt.date(1970, 1, 1), time)
+    time = canonical_time(getattr(time, "start_time", time))
     is_date = isinstance(time, dt.date | np.datetime64)
     return float(_days(np.datetime64(time) if is_date else np.timedelta64(time)))
 

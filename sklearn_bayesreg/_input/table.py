@@ -67,6 +67,9 @@ class Table:
         shape = (self.array if self.frame is None else self.frame).shape
         if len(shape) == 1 and isinstance(X, list) and X and isinstance(X[0], list | tuple):
             raise ValueError("The rows of X differ in length.")
+        if self.frame is None and (not shape or self.array.dtype.names):
+            what = "a structured array" if shape else f"of type {type(X).__name__}"
+            raise ValueError(f"Expected a 2D table for X, but it is {what}. Build a frame from it.")
         if len(shape) != 2:
             raise ValueError(
                 f"Expected a 2D table for X, got {len(shape)}D input instead. Reshape your data: "

@@ -145,3 +145,43 @@ def test_labels_keep_their_time_zone():
     y = pd.Series(pd.to_datetime(["2025-01-01", "2025-01-02"] * 5).tz_localize("Asia/Tokyo"))
     X = [["a"], ["b"]] * 5
     assert estimator("bernoulli").fit(X, y).predict(X).tolist() == y.tolist()
+
+
+STEPS = np.random.default_rng(0).integers(300, size=600)
+MINUTES = pd.Series(pd.Timestamp(0) + pd.to_timedelta(4 * STEPS, "min"))
+MONTHS = pd.Series(pd.period_range("1990-01", periods=300, freq="M")[STEPS])
+
+
+@pytest.mark.parametrize(
+    ("held", "plain"),
+    [
+        (MONTHS, MONTHS.dt.start_time),
+        (MINUTES.dt.time, MINUTES),
+        (pl.from_pandas(MINUTES).dt.time(), MINUTES),
+        (MONTHS.astype(str), MONTHS.dt.strftime("%Y-%m-01")),
+        (MONTHS.dt.strftime("%b %Y"), MONTHS.dt.strftime("%Y-%m-01")),
+        (MINUTES.dt.strftime("%I:%M %p"), MINUTES.astype(str)),
+        ([f"{step / 4}%" for step in STEPS], (STEPS / 4).astype(str)),
+        ([f"\N{MINUS SIGN}{step / 4}" for step in STEPS], (STEPS / -4).astype(str)),
+    ],
+    ids=["period", "time", "Polars time", "month", "month's name", "clock", "percent", "minus"],
+)
+def test_other_spellings_of_times_and_numbers_fit_as_the_plain_ones_do(held, plain):
+    y = np.sin(STEPS / 40) + np.random.default_rng(1).normal(size=600)
+    X, same = (
+        (pl.DataFrame if isinstance(held, pl.Series) else pd.DataFrame)({"x": held}),
+        pd.DataFrame({"x": plain}),
+    )
+    found, expected = estimator("gaussian").fit(X, y), estimator("gaussian").fit(same, y)
+    assert Curve("x") in found.terms_
+    assert_allclose(found.predict(X), expected.predict(same), atol=1e-6)
+    assert_allclose(found.predict(X[:1]), expected.predict(same[:1]), atol=1e-6)
+    assert_allclose(*(m.summary(Curve("x"))["estimate"] for m in (found, expected)), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("X", "cause"), [({"x": [1, 2]}, "of type dict"), (np.zeros(2, "f8,i8"), "a structured array")]
+)
+def test_columns_that_are_not_yet_a_frame_are_refused(X, cause):
+    with pytest.raises(ValueError, match=f"{cause}. Build a frame"):
+        estimator("gaussian").fit(X, [1, 2])
