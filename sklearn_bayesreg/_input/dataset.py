@@ -18,7 +18,7 @@ from .levels import Levels
 from .row_sums import RowSums
 from .table import Table
 from .targets import Observations
-from .totals import Totals, is_constant
+from .totals import Totals, is_constant, pool
 
 #: A decayed weight below this can move no prediction, and would soon underflow to zero.
 _VANISHED = 1e-100
@@ -49,7 +49,9 @@ class Dataset:
             observed, numeric = observed.take(kept), None if numeric is None else numeric[kept]
             vocabularies, codes = _keys_of(vocabularies, codes, kept)
         if numeric is None:
-            return cls._pooled(vocabularies, codes, observed)
+            n_rows = table.n_rows if kept is None else len(kept)
+            cell_codes, cell, n_cells = _cells(vocabularies, codes, n_rows)
+            return cls(vocabularies, cell_codes, observed.group(cell, n_cells))
         totals = observed if isinstance(observed, Totals) else observed.totals()
         return cls(vocabularies, codes, totals, numeric)
 
@@ -58,17 +60,22 @@ class Dataset:
         """Return the data of all the parts, which have keys alone."""
         if len(parts) == 1:
             return parts[0]
-        vocabularies, codes, sums = {}, {}, reduce(add, (part.sums for part in parts))
+        vocabularies, moved = {}, {}
         for at in parts[0].vocabularies:
-            vocabularies[at], moved = text.union([part.vocabularies[at] for part in parts])
-            if len(parts[0].vocabularies) == 1:  # each key is a group, in the vocabulary's order
-                n_keys = len(vocabularies[at])
-                totals = Totals.add_up([part.totals for part in parts], moved, n_keys)
-                return cls(vocabularies, {at: np.arange(n_keys)}, totals, sums=sums)
-            recoded = [new.take(part.codes[at]) for new, part in zip(moved, parts, strict=True)]
-            codes[at] = np.concatenate(recoded)
-        totals = Totals.concatenate([part.totals for part in parts])
-        return replace(cls._pooled(vocabularies, codes, totals), sums=sums)
+            vocabularies[at], moved[at] = text.union([part.vocabularies[at] for part in parts])
+        if len(moved) == 1:  # each key is a group, in the vocabulary's order
+            n_cells, cells = len(vocabularies[at]), moved[at]
+            cell_codes = {at: np.arange(n_cells)}
+        else:
+            codes = {
+                at: np.concatenate([new[p.codes[at]] for new, p in zip(own, parts, strict=True)])
+                for at, own in moved.items()
+            }
+            ends = np.cumsum([len(part.totals) for part in parts])
+            cell_codes, cell, n_cells = _cells(vocabularies, codes, ends[-1])
+            cells = np.split(cell, ends[:-1])
+        totals = pool(lambda: zip((part.totals for part in parts), cells, strict=True), n_cells)
+        return cls(vocabularies, cell_codes, totals, sums=reduce(add, (p.sums for p in parts)))
 
     def scaled(self, factor: float) -> Self:
         """Multiply every weight by `factor`, and drop the groups that have all but vanished."""
@@ -90,19 +97,15 @@ class Dataset:
         widths = [len(self.vocabularies[at]) for at in columns]
         return Levels.learn([self.codes[at] for at in columns], widths)
 
-    @classmethod
-    def _pooled(
-        cls,
-        vocabularies: dict[int, Vocabulary],
-        codes: dict[int, Array],
-        observed: Observations | Totals,
-    ) -> Self:
-        if not codes:
-            rows = observed.rows if isinstance(observed, Totals) else observed.weight
-            return cls({}, {}, observed.group(np.zeros(len(rows), dtype=np.intp), 1))
-        cells, cell = Levels.learn(list(codes.values()), list(map(len, vocabularies.values())))
-        cell_codes = dict(zip(codes, cells.components(), strict=True))
-        return cls(vocabularies, cell_codes, observed.group(cell, len(cells)))
+
+def _cells(
+    vocabularies: dict[int, Vocabulary], codes: dict[int, Array], n_rows: int
+) -> tuple[dict[int, Array], Array, int]:
+    """Return the codes of each combination of keys, each row's combination, and their number."""
+    if not codes:
+        return {}, np.zeros(n_rows, dtype=np.intp), 1
+    cells, cell = Levels.learn(list(codes.values()), list(map(len, vocabularies.values())))
+    return dict(zip(codes, cells.components(), strict=True)), cell, len(cells)
 
 
 def read_keys(

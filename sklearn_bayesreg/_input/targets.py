@@ -4,7 +4,6 @@ import reprlib
 import statistics
 import warnings
 from dataclasses import dataclass, replace
-from functools import reduce
 from numbers import Real
 from typing import Any, Self, overload
 
@@ -14,11 +13,12 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from .._typing import Array
+from .batches import IN_CACHE, batches
 from .columns import Column, as_amounts, as_column, as_floats, check_finite, plain_array
 from .counts import read_count_table
 from .labels import Labels, complete_classes
 from .table import Table, as_frame
-from .totals import Totals, check_cells, constant, is_constant, sum_by, times
+from .totals import Totals, check_cells, constant, is_constant, pool, sum_by, times
 from .weights import Weighting
 
 SIGNED = " ConjugateGaussian takes values of either sign."
@@ -85,7 +85,13 @@ class Observations:
 
     def group(self, codes: Array, n_groups: int, with_scatter: bool = True) -> Totals:
         if not self.are_labels:
-            return self._group_values(codes, n_groups, with_scatter)
+            # In batches, so that no full-length copy of y is ever made.
+            parts = batches(len(codes) or 1, 2 * IN_CACHE)
+            return pool(
+                lambda: ((self.take(rows).totals(), codes[rows]) for rows in parts),
+                n_groups,
+                with_scatter,
+            )
         width = max(self.channels, 2)
         check_cells(n_groups, "levels", width)
         cells = codes * width
@@ -94,18 +100,6 @@ class Observations:
         size = counts @ np.ones(width)
         squares = sum_by(codes, self.weight**2, n_groups) if self.relative else None
         return Totals(size, size, counts[:, -self.channels :].copy(), None, 0.0, True, squares)
-
-    def _group_values(self, codes: Array, n_groups: int, with_scatter: bool) -> Totals:
-        """In batches, so that no full-length copy of y is ever made."""
-        step = max(2**17, 2 * n_groups)
-        batches = [slice(start, start + step) for start in range(0, len(codes) or 1, step)]
-        sums = (self.take(rows).totals().group(codes[rows], n_groups, False) for rows in batches)
-        pooled = reduce(Totals.plus, sums)
-        if not with_scatter:
-            return pooled
-        means = pooled.means()
-        scatters = (self.take(rows).totals().scatter_about(means, codes[rows]) for rows in batches)
-        return replace(pooled, scatter=reduce(np.add, scatters))
 
     def take(self, rows: Array | slice) -> Self:
         weight, values = self.weight, self.values[rows]

@@ -1,6 +1,6 @@
 """Sufficient statistics. Streaming, merging and decay are arithmetic on these."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,6 +10,8 @@ from .._typing import Array
 
 #: The most numbers that one array of a fit may hold: levels, or rows, times classes.
 MAX_CELLS = 100_000_000
+#: `bincount` is quicker to start than `add.at`, but first checks all the codes.
+_FEW_GROUPS = 1000
 
 
 def check_cells(count: int, what: str, classes: int, limit: int = MAX_CELLS) -> None:
@@ -44,13 +46,21 @@ def sum_by(codes: Array, values: Array, n_groups: int) -> Array:
         return sum_by(codes, values[:, 0], n_groups)[:, None]
     if values.ndim == 2:
         return np.column_stack([sum_by(codes, column, n_groups) for column in values.T])
-    if n_groups > 1000:  # `bincount` is quicker to start, but first checks all the codes
-        sums = np.zeros(n_groups)
-        np.add.at(sums, codes, values.astype(float, copy=False))
-        return sums
+    if n_groups > _FEW_GROUPS:
+        return _add_by(np.zeros(n_groups), codes, values)
     if is_constant(values):
         return np.bincount(codes, minlength=n_groups) * float(values[0])
     return np.bincount(codes, values, n_groups)
+
+
+def _add_by(sums: Array, codes: Array, values: Array) -> Array:
+    """Like `sum_by`, into `sums`."""
+    if len(sums) <= _FEW_GROUPS:
+        sums += sum_by(codes, values, len(sums))
+    else:
+        for into, own in zip(np.atleast_2d(sums.T), np.atleast_2d(values.T), strict=True):
+            np.add.at(into, codes, own.astype(float, copy=False))
+    return sums
 
 
 @dataclass(frozen=True)
@@ -124,34 +134,14 @@ class Totals:
 
     def group(self, codes: Array, n_groups: int, with_scatter: bool = True) -> "Totals":
         """Pool groups into coarser ones."""
-        check_cells(n_groups, "levels", self.channels)
-        rows = sum_by(codes, self.rows, n_groups)
-        size = rows if self.size is self.rows else sum_by(codes, self.size, n_groups)
-        total = sum_by(codes, self.total, n_groups)
-        squares = None if self.squares is None else sum_by(codes, self.squares, n_groups)
-        sizes = None if size is rows else sum_by(codes, self.full_size_squares(), n_groups)
-        pooled = Totals(rows, size, total, None, self.origin, self.single_trials, squares, sizes)
-        if self.single_trials or not with_scatter:
-            return pooled
-        return replace(pooled, scatter=self.scatter_about(pooled.means(), codes))
+        return pool(lambda: [(self, codes)], n_groups, with_scatter)
 
-    def scatter_about(self, means: Array, codes: Array) -> Array:
-        """Return these groups' share of the scatter of the coarser groups with these means."""
-        squares = means.take(codes, axis=0)
-        squares -= self.means()
-        squares = times(self.size, np.square(squares, out=squares))
-        if self.scatter is not None:
-            squares += self.scatter
-        return sum_by(codes, squares, len(means))
-
-    def plus(self, other: Self) -> Self:
-        """Add another's sums for the same groups. Neither may have a scatter."""
-        rows = self.rows + other.rows
-        size = rows if self.size is self.rows else self.size + other.size
-        squares = None if self.squares is None else self.squares + other.full_squares()
-        sizes = None if size is rows else self.full_size_squares() + other.full_size_squares()
-        total = self.total + other.total
-        return replace(self, rows=rows, size=size, total=total, squares=squares, size_squares=sizes)
+    def about(self, origin: float) -> Self:
+        """Return the same statistics, measured from another origin."""
+        if origin == self.origin:
+            return self
+        total = self.total + (self.origin - origin) * self.size[:, None]
+        return replace(self, total=total, origin=origin)
 
     def take(self, groups: Array) -> Self:
         rows = self.rows[groups]
@@ -195,38 +185,39 @@ class Totals:
             scatter=None if self.scatter is None else moved(self.scatter),
         )
 
-    @classmethod
-    def add_up(cls, parts: Sequence["Totals"], codes: Sequence[Array], n_groups: int) -> "Totals":
-        """Pool the groups of several parts, each with its own codes."""
-        if not all(part.single_trials and part.squares is None for part in parts):
-            return cls.concatenate(parts).group(np.concatenate(codes), n_groups)
-        # Labels have no scatter, and copying them end to end would cost as much as adding them.
-        check_cells(n_groups, "levels", parts[0].channels)
-        size, total = np.zeros(n_groups), np.zeros((parts[0].channels, n_groups))
-        for part, groups in zip(parts, codes, strict=True):
-            for into, values in zip([size, *total], [part.size, *part.total.T], strict=True):
-                np.add.at(into, groups, values)
-        return cls(size, size, np.ascontiguousarray(total.T), single_trials=True)
 
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        origin, single_trials = parts[0].origin, all(part.single_trials for part in parts)
-        rows = np.concatenate([part.rows for part in parts])
-        weighted = any(part.squares is not None for part in parts)
-        same_size = all(part.size is part.rows for part in parts)
-        totals = [
-            part.total + (part.origin - origin) * part.size[:, None]
-            if part.origin != origin
-            else part.total
-            for part in parts
-        ]
-        return cls(
-            rows,
-            rows if same_size else np.concatenate([part.size for part in parts]),
-            np.concatenate(totals),
-            None if single_trials else np.concatenate([part.full_scatter() for part in parts]),
-            origin,
-            single_trials,
-            np.concatenate([part.full_squares() for part in parts]) if weighted else None,
-            None if same_size else np.concatenate([part.full_size_squares() for part in parts]),
-        )
+def pool(
+    parts: Callable[[], Iterable[tuple[Totals, Array]]], n_groups: int, with_scatter: bool = True
+) -> Totals:
+    """Add up parts by their codes. The scatter calls for them a second time."""
+    rows = size = np.zeros(n_groups)
+    total = squares = sizes = None
+    for part, codes in parts():
+        if total is None:
+            check_cells(n_groups, "levels", part.channels)
+            total, origin, single_trials = np.zeros((n_groups, part.channels)), part.origin, True
+        single_trials &= part.single_trials
+        if sizes is None and part.size is not part.rows:
+            size, sizes = rows.copy(), rows.copy()
+        if squares is None and part.squares is not None:
+            squares = size.copy()
+        _add_by(rows, codes, part.rows)
+        _add_by(total, codes, part.about(origin).total)
+        if sizes is not None:
+            _add_by(size, codes, part.size)
+            _add_by(sizes, codes, part.full_size_squares())
+        if squares is not None:
+            _add_by(squares, codes, part.full_squares())
+    assert total is not None
+    pooled = Totals(rows, size, total, None, origin, single_trials, squares, sizes)
+    if single_trials or not with_scatter:
+        return pooled
+    means, scatter = pooled.means(), np.zeros(total.shape)
+    for part, codes in parts():
+        gaps = means.take(codes, axis=0)
+        gaps -= part.about(origin).means()
+        gaps = times(part.size, np.square(gaps, out=gaps))
+        if part.single_trials or part.scatter is not None:
+            gaps += part.full_scatter()
+        _add_by(scatter, codes, gaps)
+    return replace(pooled, scatter=scatter)
