@@ -1,6 +1,7 @@
 """A model while it is being fitted: its terms, and where the solver stands."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import cast
 
@@ -60,6 +61,15 @@ class Draft:
                 self._find_parents(basis)
             elif isinstance(basis, RandomSlopeBasis):
                 self._correlate(basis)
+
+    @contextmanager
+    def leaving_out(self, terms: list[Term]) -> Iterator[None]:
+        given = {term: self.n0[term] for term in terms}
+        self._remember()
+        self.n0 |= dict.fromkeys(terms, np.inf)
+        yield
+        self._remember()
+        self.n0 |= given
 
     def switch_off_ids(self) -> None:
         """Beside other terms, a key that nothing tells from noise would only slow the fit."""

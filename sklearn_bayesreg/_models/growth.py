@@ -10,11 +10,12 @@ from .._search.evidence import Residuals
 from .._search.keys import prefers_equal_spread
 from .._search.selection import Search
 from .._search.views import first_equal_rows
+from .._solver.criterion import replication
 from .._solver.effects import Start
 from .._solver.several_terms import Problem
 from .._typing import Array
 from ..terms import Interaction, Key, Term
-from ..terms.interaction import LEVELS
+from ..terms.interaction import LEVELS, SurfaceBasis
 from ..terms.key import EQUAL_SPREAD, KeyBasis
 from .draft import Draft
 
@@ -35,12 +36,12 @@ def add_supported_terms(draft: Draft, n0: float | None) -> None:
     n_rows = len(dataset.totals)
     n_sampled = max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * n_rows))
     if n_rows < (_MAX_COMBINATIONS if dataset.numeric is None else 1.5 * n_sampled):
-        return _grow(draft, n0)
+        return _search(draft, n0)
     rows = np.sort(np.random.default_rng(0).choice(n_rows, n_sampled, replace=False))
     training = replace(draft.training, dataset=dataset.take(rows))
     trial = Draft(draft.family, training, draft.prior, draft.report)
     trial.add([basis.term for basis in draft.bases.values()], draft.n0.values())
-    _grow(trial, n0)
+    _search(trial, n0)
     new = [
         b.term
         for t, b in trial.bases.items()
@@ -57,13 +58,30 @@ def add_supported_terms(draft: Draft, n0: float | None) -> None:
     }
 
 
-def _grow(draft: Draft, n0: float | None) -> None:
-    family, training, totals = draft.family, draft.training, draft.training.dataset.totals
+def _search(draft: Draft, n0: float | None) -> None:
+    """Terms that would hide others from the search are at first left out.
+
+    A named surface takes up its columns' curves, and a key with a level for each row takes up
+    anything.
+    """
+    family, totals = draft.family, draft.training.dataset.totals
     pooled = np.broadcast_to(
         family.interior(totals.total.sum(0) / totals.size.sum()), totals.total.shape
     )
     _choose_spread(draft, pooled)
-    search = Search(training, free_mean=draft.prior.mean is None)
+    search = Search(draft.training, free_mean=draft.prior.mean is None)
+    surfaces = [b.term for b in draft.active if isinstance(b, SurfaceBasis)]
+    ids = [b.term for b in draft.active if isinstance(b, KeyBasis) and replication(b.totals) < 1]
+    if 0 < len(surfaces + ids) < len(draft.active):
+        with draft.leaving_out(surfaces + ids):
+            _grow(draft, n0, search, pooled, with_pairs=not surfaces)
+    _grow(draft, n0, search, pooled)
+
+
+def _grow(
+    draft: Draft, n0: float | None, search: Search, pooled: Array, with_pairs: bool = True
+) -> None:
+    training, totals = draft.training, draft.training.dataset.totals
     first_equal = first_equal_rows(training)
     for n_looks in range(_LOOKS):
         mean, prior_mean, prior_weights, importances = draft.approach(
@@ -77,7 +95,7 @@ def _grow(draft: Draft, n0: float | None) -> None:
             return
         gained = _gained(draft, pooled, mean, residuals, df)
         look = Look(residuals, partial(_unexplained, draft), gained)
-        found = search.propose(draft.bases, look, prior_weights, importances)
+        found = search.propose(draft.bases, look, prior_weights, importances, with_pairs)
         if sum(own.gain for own in found) <= _WORTH_A_FIT * gained:
             return
         for own in found:

@@ -81,8 +81,8 @@ class Chooser:
             if lead < price or width + dense_width > MAX_WIDTH:
                 continue
             # Curves and pairs often stand in for each other, and the best may lead by chance.
-            # Half stays, so that a strong rival joins too and the fit weighs the two.
-            residuals.remove(verdict.effect * (1.0 if kind == "values" else 0.5))
+            # Half stays, so that a cheap rival joins too and the fit weighs the two.
+            residuals.remove(verdict.effect * (1.0 if candidate.stands_alone else 0.5))
             verdicts.clear()
             n0 = None if kind == "curves" else verdict.precision * residuals.n0_factor
             found[term], width = Found(term, n0, verdict.gain), width + dense_width

@@ -42,11 +42,14 @@ class Search:
         look: Look,
         prior_weights: dict[Basis, Array],
         importances: dict[int, float],
+        with_pairs: bool,
     ) -> list[Found]:
         """Return new terms, and new parts of known ones."""
         is_first, self._is_first = self._is_first, False
         found = self._level_sizes(known, look.residuals, prior_weights) + self._singles(known, look)
-        if is_first and found:  # pairs would claim what these are about to explain
+        if (
+            is_first and found
+        ) or not with_pairs:  # pairs would claim what these are about to explain
             return found
         return found + self._pairs(known, look, importances)
 
@@ -135,18 +138,16 @@ class Search:
         penalties = dict(
             zip((training.labels[v.at] for v in ranked), np.log(odds.mean() / odds), strict=True)
         )
-        # What a column's own key has yet to learn would also speak for any finer cells.
-        unlearned = {
-            name: max(residuals.cell_gain(training.memo["level", name], key.width), 0.0)
-            for name in penalties
-            if (key := known.get(Key(name)))
-        }
+        # What a key has yet to learn would also speak for any cells that its rows share.
+        keys = [key for key in known.values() if isinstance(key, KeyBasis)]
+        gains = [residuals.cell_gain(training.memo["level", key.name], key.width) for key in keys]
+        unlearned = max([0.0, *gains])
         offered = [
             replace(
                 own,
                 choices=own.choices
                 + sum(map(penalties.__getitem__, own.term.columns))
-                + own.stands_alone * max(unlearned.get(name, 0.0) for name in own.term.columns),
+                + own.stands_alone * unlearned,
             )
             for own in offered
             if own.gain > 0 and _is_new(own.term, known)

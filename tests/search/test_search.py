@@ -194,6 +194,28 @@ def test_two_integer_ids_get_their_keys_and_their_joint_key():
     assert set(model.terms_[1:]) == {Key("user"), Key("item"), Key("user", "item")}
 
 
+def test_a_column_of_row_ids_hides_no_curve_in_overdispersed_counts():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=1000), "row": [f"row{at}" for at in range(1000)]})
+    y = rng.poisson(rng.gamma(4, 200 * np.exp(np.sin(2 * X.x))))
+    assert Curve("x") in sb.ConjugatePoisson().fit(X, y).terms_
+
+
+def test_a_named_surface_hides_no_curve():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1000, 2)), columns=["a", "b"])
+    model = sb.ConjugateGaussian(terms=[Interaction("a", "b")])
+    assert Curve("a") in model.fit(X, np.sin(2 * X.a) + rng.normal(size=1000)).terms_
+
+
+def test_no_joint_key_repeats_a_key():
+    rng = np.random.default_rng(0)
+    person, flags = rng.integers(400, size=2000), rng.integers(3, size=(400, 4))
+    X = pd.DataFrame(flags[person].astype(str), columns=list("abcd")).assign(person=person)
+    y = rng.normal(size=400)[person] + rng.normal(0, 0.01, 2000)
+    assert sb.ConjugateGaussian().fit(X, y).terms_[5:] == (Key("person"),)
+
+
 def test_each_new_term_can_be_tuned():
     sample, terms = curved("gaussian", 900), [Curve("age"), Interaction("lat", "long")]
     model, bounds = sb.ConjugateGaussian(terms=terms), {"n0": dict.fromkeys(terms, (1e-3, 1e5))}
