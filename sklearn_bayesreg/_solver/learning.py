@@ -142,11 +142,13 @@ class Learner:
 
     @cached_property
     def _first_dispersion(self) -> float:
-        """For the Gaussian, what the keys leave of the variance, though their parts may overlap."""
+        """What the keys leave of the variance, though their parts may overlap."""
         keys = [key for key in self.learned_keys if key.alone]
-        if not (keys and self.family.quadratic) or self.prior.dispersion is not None:
+        if not keys or self.prior.dispersion is not None:
             return self.prior.dispersion or 1.0
         least, total = min(key.alone or 0.0 for key in keys), self.pooled.variance
+        if not self.family.quadratic:
+            return 1 + trust_in_dispersion(self.newton, self.keys, self.prior) * (least - 1)
         left = np.clip(total - sum(key.explained for key in keys), least / len(keys) ** 0.5, least)
         return float(max(left, LEAST_NOISE * total))
 
