@@ -5,6 +5,8 @@ average to the prior mean. Under a log link for amounts neither holds: the level
 takes the place of their average, so that small and unseen levels come out too low.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.optimize import brentq
 
@@ -20,13 +22,17 @@ from .penalties import Conjugate
 class BalancedNewton(Newton):
     """The solver for such a link."""
 
+    @cached_property
+    def _keys(self) -> list[int]:
+        pairs = enumerate(zip(self.shapes, self.design.blocks, strict=True))
+        return [at for at, (shape, own) in pairs if shape is Conjugate and isinstance(own, Grouped)]
+
     def centred(self) -> tuple[Array, float]:
         """Return the coefficients with keys centred on their levels' means, and η's own shift."""
         coefficients, shift = self.coefficients.copy(), 0.0
-        for key, at in enumerate(self.design.slices):
-            if self.shapes[key] is Conjugate and isinstance(self.design.blocks[key], Grouped):
-                coefficients[at], own, _ = self.centred_key(key)
-                shift += own
+        for key in self._keys:
+            coefficients[self.design.slices[key]], own, _ = self.centred_key(key)
+            shift += own
         return coefficients, shift
 
     def centred_key(self, key: int) -> tuple[Array, float, Array]:
@@ -36,6 +42,29 @@ class BalancedNewton(Newton):
         data = self.design.blocks[key].transpose(self.point.weights)
         prior = own * self.family.information(self._unseen_mean * bounded_exp(effects))
         return *_centred(effects, data, own * self.penalty.curvature[at], prior), prior
+
+    def hidden_evidence(self) -> dict[int, float]:
+        """Return, by key, the part of Laplace's determinant that Fisher's information misses.
+
+        A large amount curves the loss more than expected, so any of its levels could take it up.
+        Each key would otherwise see only what the others have left, and be shrunk too far.
+        """
+        if len(self._keys) < 2:
+            return {}
+        family, totals, blocks = self.family, self.totals, self.design.blocks
+        mean, size = family.interior(self.point.mean), totals.size[:, None]
+        squares = np.square(self.point.excess()) / size
+        squares += 0.0 if totals.scatter is None else totals.scatter
+        rate = (family.curvature(mean, 2 * mean) - family.information(mean)) / mean
+        surprise = squares * rate**2 * size / totals.rows[:, None]
+        levels = {key: self.levels(key)[1:] for key in self._keys}
+        variances = {key: 1 / (data + prior) for key, (data, prior) in levels.items()}
+        shared = surprise * sum(blocks[key].apply(own) for key, own in variances.items())
+        hidden = {}
+        for key, own in variances.items():
+            others = blocks[key].transpose(shared) - own * blocks[key].transpose(surprise)
+            hidden[key] = float(np.vdot(others, levels[key][1] * own**2)) / 2
+        return hidden
 
     def balanced(self, coefficients: Array) -> Array:
         """Return the nearest coefficients whose predictions add up to the observed total."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -43,6 +44,11 @@ class Measures:
     df_per_row: float
     #: The Gaussian's information about its log noise variance, which follows each step; else inf.
     noise_information: float
+
+    @cached_property
+    def hidden(self) -> dict[int, float]:
+        """By key, the evidence for a lower n0 that other keys' modes have taken up."""
+        return self.newton.hidden_evidence() if isinstance(self.newton, BalancedNewton) else {}
 
     def overcount(self, df: Any, own: Any, size: float) -> Any:
         """Return what the normal approximation adds to the slope of a term with these df.
@@ -140,6 +146,7 @@ class KeyStrength(Component):
             evidence = levels.slope
             evidence -= (fit.free * (data / (data + prior)).mean(1).sum() - df) / 2
             evidence -= fit.overcount(df, credibility.sum(), self.pooled.size)
+            evidence -= fit.hidden.get(self.term, 0.0)
         evidence += fit.free * excess_noise(self._levels, credibility) @ (1 - credibility) / 2
         information = fit.free * (credibility @ credibility) / 2
         slope, information = self.hyperprior.posterior(evidence, information, n0, worth)

@@ -303,3 +303,15 @@ def test_levels_that_offset_a_steep_slope_are_fitted_with_the_right_shape(law):
     assert np.median(np.abs(np.log(model.predict(X) / truth))) < 0.12  # 20 rows allow about 0.08
     new, bounds = law.sample(truth, rng), model.predict_interval(X, kind="observation")
     assert 0.85 <= covered(bounds, new) <= 0.95
+
+
+@pytest.mark.parametrize("law", [Gamma(0.2), NegativeBinomial(0.2)], ids=repr)
+def test_crossed_keys_of_a_few_wild_amounts_a_level_are_not_shrunk_away(law):
+    covers, widths = [], [900, 700, 500, 300]
+    for rng in map(np.random.default_rng, range(3)):
+        codes = rng.integers(widths, size=(3000, 4))
+        truth = 3 * np.prod(5 / rng.gamma(6, size=(900, 4))[codes, range(4)], axis=1)
+        X = pd.DataFrame(codes.astype(str))
+        model = estimator(law.name, search=False).fit(X, law.sample(truth, rng))
+        covers.append(covered(model.predict_interval(X), truth))
+    assert 0.85 <= np.mean(covers) <= 0.95
