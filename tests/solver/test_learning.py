@@ -304,9 +304,9 @@ def test_the_dispersion_counts_a_weight_as_repeated_rows_of_unequal_exposure(col
 
 def test_large_clumped_counts_are_not_soaked_up_by_keys_of_small_levels():
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.integers([700, 500, 100, 50, 8], size=(1000, 5)).astype(str))
-    truth = 1000 * np.exp(rng.normal(0, 1, 8)[X[4].astype(int)])
+    X = pd.DataFrame(rng.integers([300, 300, 300, 300, 8], size=(1000, 5)).astype(str))
+    truth = 1e5 * np.exp(rng.normal(0, 1, 8)[X[4].astype(int)])
     y = rng.poisson(rng.gamma(0.3, truth / 0.3))
     model = estimator("poisson", search=False).fit(X, y)
-    assert model.dispersion_ > 1000
+    assert model.dispersion_ > 1e5
     assert np.std(np.log(model.predict(X) / truth)) < 0.6
