@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 from .._base.parameters import check_count, is_between, is_word
 from .._input.table import Table
 from .._input.totals import MAX_CELLS
-from .._solver.distributions import central_interval, conjugate_interval
+from .._solver.distributions import conjugate_interval, observation_interval
 from .._solver.posterior import RowForecast
 from .._typing import Array, TermName
 from .criteria import CriteriaMixin
@@ -32,6 +32,7 @@ class UncertaintyMixin(CriteriaMixin):
             The probability inside each interval, strictly between 0 and 1.
         kind : {"mean", "observation"}, default="mean"
             Bound what ``predict`` or ``predict_proba`` estimates or, for regressors, a new outcome.
+            A Tweedie or negative binomial interval that starts at zero leaves both tails above it.
 
         Returns
         -------
@@ -48,7 +49,7 @@ class UncertaintyMixin(CriteriaMixin):
         rows = self._model.rows(table)
         if kind == "observation":
             forecast = RowForecast(self._posterior, rows)
-            return central_interval(*family.predictive(forecast, self._exposure(table)), coverage)
+            return observation_interval(family, forecast, self._exposure(table), coverage)
         rows, inverse = rows.distinct()
         forecast = RowForecast(self._posterior, rows)
         bounds = conjugate_interval(family, forecast.mean, forecast.strength, coverage)

@@ -9,7 +9,7 @@ from scipy.special import expit, ndtri
 from .._input.batches import batches
 from .._input.integers import distinct_rows
 from .._typing import Array
-from ..families._regression import RegressionFamily
+from ..families._regression import Forecast, RegressionFamily
 
 #: Beyond this many expected events a conjugate distribution is a point, to about seven digits.
 _MAX_SHAPE = 1e14
@@ -34,12 +34,28 @@ def bounded(family: RegressionFamily, mean: Array, strength: Array) -> Array:
 
 def central_interval(law: Any, arguments: tuple[Array, ...], coverage: float) -> Array:
     """Return equal-tailed bounds on a new last axis."""
+    return _quantiles(law, arguments, np.array([(1 - coverage) / 2, (1 + coverage) / 2]))
+
+
+def _quantiles(law: Any, arguments: tuple[Array, ...], tails: Array) -> Array:
     shape = np.broadcast_shapes(*(argument.shape for argument in arguments))
     flat = [np.broadcast_to(argument, shape).ravel() for argument in arguments]
     rows, inverse = distinct_rows(*flat)
-    tails = np.array([(1 - coverage) / 2, (1 + coverage) / 2])
     bounds = law.ppf(tails, *(argument[rows, None] for argument in flat))
-    return bounds.take(inverse, axis=0).reshape(*shape, 2)
+    return bounds.take(inverse, axis=0).reshape(*shape, len(tails))
+
+
+def observation_interval(
+    family: RegressionFamily, forecast: Forecast, size: Array, coverage: float
+) -> Array:
+    """Return bounds for new outcomes. Nothing falls below zero, so that tail's share goes above."""
+    law, arguments = family.predictive(forecast, size)
+    bounds = central_interval(law, arguments, coverage)
+    # The Poisson's bounds are documented as the plain quantiles.
+    if not family.is_canonical and (from_zero := bounds[:, 0] == 0).any():
+        own = tuple(np.broadcast_to(argument, len(bounds))[from_zero] for argument in arguments)
+        bounds[from_zero, 1:] = _quantiles(law, own, np.array([coverage]))
+    return bounds
 
 
 def conjugate_interval(

@@ -94,8 +94,8 @@ def test_shapes_are_learned_and_intervals_cover_at_low_and_high_means(law, mean,
     new, (low, high) = law.sample(truth, rng), model.predict_interval(X, kind="observation").T
     # An outcome with a chance of its own, such as zero, is wholly inside or outside.
     assert ((low < new) & (new < high)).mean() <= 0.92
-    assert ((low <= new) & (new <= high)).mean() >= 0.88
-    assert (new > high).mean() <= 0.06
+    assert 0.88 <= ((low <= new) & (new <= high)).mean() <= 0.95
+    assert ((new > high) & (low > 0)).mean() <= 0.06
 
 
 @pytest.mark.parametrize("family", ["gamma", "tweedie"])
