@@ -47,9 +47,8 @@ class Search:
         """Return new terms, and new parts of known ones."""
         is_first, self._is_first = self._is_first, False
         found = self._level_sizes(known, look.residuals, prior_weights) + self._singles(known, look)
-        if (
-            is_first and found
-        ) or not with_pairs:  # pairs would claim what these are about to explain
+        # At first, pairs would claim what these are about to explain.
+        if (is_first and found) or not with_pairs:
             return found
         return found + self._pairs(known, look, importances)
 

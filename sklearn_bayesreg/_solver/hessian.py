@@ -16,6 +16,7 @@ from .._input.patterns import with_data
 from .._input.totals import sum_by, times
 from .._typing import Array, Matrix
 from .blocks import Block, Columns, Design, Expansion, Grouped, Intercept
+from .bundles import Bundles
 from .mixing import mixed
 
 #: Beside keys that are solved iteratively, the core takes keys of this many levels in all.
@@ -92,6 +93,10 @@ class Partition:
         slots[core] = np.arange(len(core))
         return slots
 
+    @cached_property
+    def bundles(self) -> Bundles | None:
+        return Bundles.of(self.design, self.core) if len(self.core) > 3 else None
+
     def are_keys(self, blocks: list[int]) -> bool:
         """Return whether these blocks are all plain indicators."""
         found = (self.design.blocks[at] for at in blocks)
@@ -124,6 +129,13 @@ class Partition:
         if isinstance(b, Expansion):
             return self.cross(second, first, weights).T
         return a.transpose(times(weights, b.apply(np.eye(b.width))))
+
+    def gram(self, blocks: list[int], weights: Array) -> Matrix:
+        parts: list[list[Matrix]] = []
+        for row, a in enumerate(blocks):
+            upper = [self.cross(a, b, weights) for b in blocks[row:]]
+            parts.append([above[row].T for above in parts] + upper)
+        return _assemble(parts) if parts else np.zeros((0, 0))
 
     def _shared_cells(self, first: int, second: int) -> tuple[Array, Matrix]:
         """Return each row's pair of levels, as an entry of a sparse matrix with those pairs."""
@@ -163,7 +175,7 @@ class Hessian:
         self.partition, self.weights = partition, weights
         eliminated, iterated, core = partition.eliminated, partition.iterated, partition.core
         design = partition.design
-        self.core = _dense(self._symmetric(core))
+        self.core = self._core()
         self.eliminated_core = self._join(eliminated, core)
         #: Of every block. Those outside the partition have zeros.
         self.diagonal = np.zeros(design.width)
@@ -188,7 +200,7 @@ class Hessian:
         )
         # The pairs of k keys hold k (k − 1) entries a row, and the rows themselves only k.
         self.iterated = (
-            sparse.csr_array(self._symmetric(iterated))
+            sparse.csr_array(partition.gram(iterated, weights))
             if only_keys and len(iterated) <= 3
             else self._through_rows(iterated, iterated)
         )
@@ -211,6 +223,15 @@ class Hessian:
         )
         return result
 
+    def _core(self) -> Array:
+        partition = self.partition
+        if (bundles := partition.bundles) is None:
+            return _dense(partition.gram(partition.core, self.weights))
+        blocks = [*bundles.keys, *(partition.design.blocks[at] for at in bundles.others)]
+        packed = Partition(Design(blocks), [], [], list(range(len(blocks))), _cells=bundles.cells)
+        gram = _dense(packed.gram(packed.core, self.weights))
+        return bundles.unpacking.T @ np.ascontiguousarray((bundles.unpacking.T @ gram).T)
+
     def _level_blocks(self) -> Array:
         """Return the products of the eliminated blocks, level by level."""
         design, eliminated = self.partition.design, self.partition.eliminated
@@ -228,13 +249,6 @@ class Hessian:
         return _assemble(
             [[self.partition.cross(a, b, self.weights) for b in columns] for a in rows]
         )
-
-    def _symmetric(self, blocks: list[int]) -> Matrix:
-        parts: list[list[Matrix]] = []
-        for row, a in enumerate(blocks):
-            upper = [self.partition.cross(a, b, self.weights) for b in blocks[row:]]
-            parts.append([above[row].T for above in parts] + upper)
-        return _assemble(parts) if parts else np.zeros((0, 0))
 
     def _through_rows(self, rows: list[int], columns: list[int]) -> "RowProduct":
         design = self.partition.design

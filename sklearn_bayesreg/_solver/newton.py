@@ -171,8 +171,9 @@ class Newton:
                 return energy <= max(rounding, tolerance)
             if self.learns_mean and n_steps < _MAX_FOLLOWED:
                 self._follow_mean()
-            if not self.family.quadratic and (products > 10 or self._moved > 1.5):
-                self.factorize()
+            is_stale = self._moved > 0.1 or self._factorized[0] is not self.n0
+            if not self.family.quadratic and ((products > 10 and is_stale) or self._moved > 1.5):
+                self.factorize(staleness=0.1)
         return False
 
     def is_factorized(self) -> bool:

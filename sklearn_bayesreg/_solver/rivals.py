@@ -37,8 +37,11 @@ def rival_ratio(newton: Newton, key: int, block: int, dispersion: float, ml: boo
             [shares * _ratio(within_score, within), shares * _ratio(between_score, between)]
         )
         present = level_scores[:, channel] ** 2 @ (1 / (weight + 1e-300)) / dispersion
-        squares = (present + delta * (delta * between - 2 * between_score)) / levels.width
-        squares = np.maximum(squares, 1e-4)
+        squares = present + delta * (delta * between - 2 * between_score)
+        # The hyperprior may hold the present variance above what the levels show.
+        squares = np.where(
+            squares < present, squares / (present + 1e-300), (squares / levels.width).clip(1)
+        ).clip(1e-4)
         degrees = levels.width - 3 * (not ml) * (squares < 1)
         gain = delta * (within_score - delta * within / 2) - degrees / 2 * np.log(squares)
         gain *= np.abs(np.log(squares)) > 1

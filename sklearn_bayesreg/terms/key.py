@@ -99,7 +99,7 @@ class KeyBasis(Basis):
     def _as_slope(self, block: Grouped, training: Training, others: Sequence[Basis]) -> list[Batch]:
         """Return the batch that a column of 0 and 1 would be in."""
         shares, yes = self.shares, np.ones(1, dtype=bool)
-        column = Columns(block.codes[:, None], shares[1:], np.ones(1))
+        column = Columns(block.codes[:, None].astype(float), shares[1:], np.ones(1))
         variances, keys = shares[:1] * shares[1:], grouping_keys(others)
         (batch,) = slope_batches(column, variances, yes, yes, keys, training)
         return [replace(batch, members=np.arange(2), is_contrast=True)]

@@ -213,7 +213,7 @@ def test_no_joint_key_repeats_a_key():
     person, flags = rng.integers(400, size=2000), rng.integers(3, size=(400, 4))
     X = pd.DataFrame(flags[person].astype(str), columns=list("abcd")).assign(person=person)
     y = rng.normal(size=400)[person] + rng.normal(0, 0.01, 2000)
-    assert sb.ConjugateGaussian().fit(X, y).terms_[5:] == (Key("person"),)
+    assert sb.ConjugateGaussian().fit(X, y).terms_[5:] == [Key("person")]
 
 
 def test_each_new_term_can_be_tuned():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from simulation import estimator
 
 from sklearn_bayesreg._solver.blocks import Columns, Design, Grouped, Intercept
 from sklearn_bayesreg._solver.factorization import Factorization
@@ -40,3 +41,13 @@ def test_only_a_wide_core_goes_first_and_never_for_intervals():
         columns = Columns(np.ones((5000, width)), np.zeros(width), np.ones(width))
         design = Design([*(Grouped(own, 3000) for own in codes), columns, Intercept(5000)])
         assert Partition.choose(design, range(5), 1e8, once).core_first == expected
+
+
+def test_many_small_keys_give_the_ridge_solution():
+    rng, widths = np.random.default_rng(0), [2, 2, 2, 3, 2, 4, 2, 3, 2, 40, 7]
+    codes, y = rng.integers(widths, size=(3000, len(widths))), rng.normal(size=3000)
+    Z = np.hstack([np.eye(width)[own] for width, own in zip(widths, codes.T, strict=True)])
+    Z -= Z.mean(0)
+    expected = y.mean() + Z @ np.linalg.solve(Z.T @ Z + 50 * np.eye(Z.shape[1]), Z.T @ y)
+    model = estimator("gaussian", n0=50).fit(codes.astype(str), y)
+    assert_allclose(model.predict(codes.astype(str)), expected, atol=1e-10)
