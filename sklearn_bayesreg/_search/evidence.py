@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import exprel
-from sklearn.utils import gen_batches
 
+from .._input.batches import batches
 from .._input.totals import Totals, sum_by, times
 from .._typing import Array
 from ..families._regression import RegressionFamily
@@ -130,7 +130,7 @@ class Residuals:
         """
         typical = np.square(information).sum((0, -1)) / (information.sum((0, -1)) + 1e-300) + 1e-290
         multiples, gains = _PRECISIONS[::-stride], []
-        for some in gen_batches(len(multiples), 1 + 2**13 // squares.size):  # stay in the cache
+        for some in batches(len(multiples), 1 + 2**13 // squares.size):  # stay in the cache
             precision = np.multiply.outer(multiples[some], typical)[:, None, ..., None]
             gains.append(self.gains(squares, information, precision).sum((1, -1)))
         every = np.concatenate(gains)

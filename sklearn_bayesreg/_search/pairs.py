@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri
 
+from .._input.batches import batches
 from .._input.integers import representatives
 from .._typing import Array
 from ..terms import Interaction, Key, RandomSlope, Term
@@ -33,14 +34,26 @@ def twists(views: Sequence[View], residuals: Residuals, n_waves: int, chance: fl
 
     Above the diagonal is each pair's chi-square, over what noise would pass with this chance.
     """
-    waves = np.concatenate([view.waves(n_waves) for view in views])
-    squares, df = waves * waves, len(residuals.score)
+    tables, df = [view.waves(n_waves) for view in views], len(residuals.score)
     scale = np.sqrt(residuals.squares.mean(1, keepdims=True)) + 1e-300
     scores, noises = (
         own.astype(np.float32)
         for own in (residuals.score / scale, residuals.squares / scale / scale)
     )
-    products = np.array([(waves * score) @ waves.T for score in scores])
+
+    def each_batch(chosen: Sequence[int]) -> Iterator[tuple[slice, Array]]:
+        """Yield these views' waves, in batches of rows that stay in the cache."""
+        for rows in batches(scores.shape[1], 4096):
+            waves = np.empty((len(chosen), n_waves, rows.stop - rows.start), np.float32)
+            for own, at in zip(waves, chosen, strict=True):
+                tables[at].take(views[at].codes[rows], 1, own, "clip")
+            yield rows, waves.reshape(-1, waves.shape[-1])
+
+    width = len(views) * n_waves
+    products, margins = np.zeros((df, width, width), np.float32), np.zeros((df, width), np.float32)
+    for rows, waves in each_batch(range(len(views))):
+        products += (waves * scores[:, None, rows]) @ waves.T
+        margins += noises[:, rows] @ np.square(waves, out=waves).T
     bars = chdtri([df, df * n_waves**2], chance)
 
     def ratios(variances: Array) -> Array:
@@ -49,12 +62,14 @@ def twists(views: Sequence[View], residuals: Residuals, n_waves: int, chance: fl
         return np.triu(found, 1)
 
     # First as if the columns were independent, which spares most of them a second product.
-    margins = noises @ squares.T / np.sqrt(np.float32(noises.shape[1]))
-    variances = margins[:, :, None] * margins[:, None]
+    variances = margins[:, :, None] * (margins[:, None] / scores.shape[1])
     passed = ratios(variances) > 1
-    again = np.flatnonzero(np.repeat(passed.any(0) | passed.any(1), n_waves))
-    for own, noise in zip(variances, noises, strict=True):
-        own[np.ix_(again, again)] = (squares[again] * noise) @ squares[again].T
+    if (again := passed.any(0) | passed.any(1)).any():
+        slots = np.flatnonzero(again.repeat(n_waves))
+        variances[:, slots[:, None], slots] = 0
+        for rows, waves in each_batch(np.flatnonzero(again).tolist()):
+            roots = np.square(waves, out=waves) * np.sqrt(noises[:, None, rows])
+            variances[:, slots[:, None], slots] += roots @ roots.swapaxes(1, 2)
     return ratios(variances)
 
 

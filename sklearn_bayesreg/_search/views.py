@@ -1,6 +1,7 @@
 """Columns as the search sees them: each row in one of a few bins, or in one of a key's levels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -70,11 +71,14 @@ class View:
         return np.eye(grouping[-1] + 1)[grouping]
 
     def waves(self, n_waves: int) -> Array:
-        """Return ever shorter cosines of each row's rank, with a mean of zero."""
-        codes = self.codes.astype(np.intp, copy=False)
-        shares = np.bincount(codes) / len(codes)
-        waves = np.cos(np.arange(1, n_waves + 1)[:, None] * np.pi * (shares.cumsum() - shares / 2))
-        return (waves - (waves @ shares)[:, None]).astype(np.float32).take(codes, axis=1)
+        """Return ever shorter cosines of each bin's rank, with a mean of zero over the rows."""
+        waves = np.pi * (self._shares.cumsum() - self._shares / 2)
+        waves = np.cos(np.arange(1, n_waves + 1)[:, None] * waves)
+        return (waves - (waves @ self._shares)[:, None]).astype(np.float32)
+
+    @cached_property
+    def _shares(self) -> Array:
+        return np.bincount(self.codes) / len(self.codes)
 
     def grouping(self, resolution: Any) -> Array:
         """Return each bin's cell in a part that sees the column so."""
