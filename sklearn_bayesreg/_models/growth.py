@@ -9,8 +9,6 @@ from .._search.choice import Look
 from .._search.evidence import Residuals
 from .._search.keys import prefers_equal_spread
 from .._search.selection import Search
-from .._search.views import first_equal_rows
-from .._solver.criterion import replication
 from .._solver.effects import Start
 from .._solver.several_terms import Problem
 from .._typing import Array
@@ -71,7 +69,7 @@ def _search(draft: Draft, n0: float | None) -> None:
     _choose_spread(draft, pooled)
     search = Search(draft.training, free_mean=draft.prior.mean is None)
     surfaces = [b.term for b in draft.active if isinstance(b, SurfaceBasis)]
-    ids = [b.term for b in draft.active if isinstance(b, KeyBasis) and replication(b.totals) < 1]
+    ids = [b.term for b in draft.active if isinstance(b, KeyBasis) and search.is_saturated_by(b)]
     if 0 < len(surfaces + ids) < len(draft.active):
         with draft.leaving_out(surfaces + ids):
             _grow(draft, n0, search, pooled, with_pairs=not surfaces)
@@ -81,15 +79,14 @@ def _search(draft: Draft, n0: float | None) -> None:
 def _grow(
     draft: Draft, n0: float | None, search: Search, pooled: Array, with_pairs: bool = True
 ) -> None:
-    training, totals = draft.training, draft.training.dataset.totals
-    first_equal = first_equal_rows(training)
+    totals = draft.training.dataset.totals
     for n_looks in range(_LOOKS):
         mean, prior_mean, prior_weights, importances = draft.approach(
             _ROUNDS_BETWEEN + (n_looks == 0)
         )
         df = sum((1 - own).sum() for own in prior_weights.values())
         residuals = Residuals.of(
-            draft.family, totals, mean, prior_mean, first_equal, df, _errors(draft)
+            draft.family, totals, mean, prior_mean, search.first_equal, df, _errors(draft)
         )
         if residuals.df < 1:  # what a saturated fit leaves is its prior's doing
             return

@@ -1,6 +1,6 @@
 """Terms of one column that are worth a closer look, scored from histograms of the residuals."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Self
@@ -45,18 +45,24 @@ class Candidate:
         sides: Callable[[], tuple[Array, Array]],
         gain: float,
         choices: float = 0.0,
+        is_hidden: bool = False,
     ) -> Self:
-        """The cells form a table whose margins the model has, with contrasts for its `sides`."""
-        hope = min(3 * gain, gain + 6)  # the model hides part of a contrast from a histogram
+        """The cells form a table whose margins the model has, with contrasts for its `sides`.
+
+        The model hides part of any contrast from a histogram, and a key may hide all of it.
+        """
+        hope = np.inf if is_hidden else min(3 * gain, gain + 6)
 
         def judge(residuals: Residuals, unexplained: Projection) -> Verdict:
             verdict = residuals.of_contrasts(cells()[0], *sides(), unexplained)
             return verdict._replace(gain=min(verdict.gain, hope))
 
-        return cls(term, gain, hope, judge, choices)
+        return cls(term, gain, hope, judge, choices, is_hidden)
 
 
-def curves(training: Training, numbers: Sequence[View], residuals: Residuals) -> list[Candidate]:
+def curves(
+    training: Training, numbers: Sequence[View], residuals: Residuals, hidden: Container[View] = ()
+) -> list[Candidate]:
     """Score each curve's own basis on the column's bins, less the line that the model has."""
     numbers = [v for v in numbers if v.n_knots > 2 or v.at in training.dataset.codes]
     if not numbers:
@@ -71,7 +77,11 @@ def curves(training: Training, numbers: Sequence[View], residuals: Residuals) ->
     gains = residuals.gain(*contrast_sums(sums[0, ..., None], sums[1, ..., None], shapes, _WHOLE))
     return [
         Candidate.of_contrasts(
-            Curve(training.labels[view.at]), partial(view.cells, None), partial(_turned, *own), gain
+            Curve(training.labels[view.at]),
+            partial(view.cells, None),
+            partial(_turned, *own),
+            gain,
+            is_hidden=view in hidden,
         )
         for view, gain, *own in zip(numbers, gains, shapes, information, strict=True)
     ]

@@ -40,6 +40,8 @@ class Look:
     unexplained: Projection
     #: The log-likelihood that it has gained over its intercept.
     gained: float
+    #: The most that a key has yet to learn, which would also speak for any cells its rows share.
+    unlearned: float = 0.0
 
 
 @dataclass
@@ -68,7 +70,11 @@ class Chooser:
             cost, at = heapq.heappop(queue)
             candidate, lead = offered[at], -cost
             threshold = _threshold(kind, candidate, n_tried, self.counts[kind] + len(found), doubt)
-            if lead < max(threshold, _WORTH * look.gained) or candidate.term in found:
+            threshold += look.unlearned * candidate.stands_alone
+            # What a key hides matters for new levels, whatever the key gains on the known ones.
+            is_hidden = candidate.hope == np.inf
+            worth = _WORTH * look.gained * (not is_hidden)
+            if lead < max(threshold, worth) or candidate.term in found:
                 continue
             if at not in verdicts:
                 if (budget := budget - 1) >= 0:
@@ -77,7 +83,7 @@ class Chooser:
                 continue
             term, verdict = candidate.term, verdicts[at]
             dense_width = verdict.width * (isinstance(term, Interaction) and bool(term.form))
-            price = _WORTH * look.gained * (1 + min(verdict.width, MAX_WIDTH) / 100)
+            price = worth * (1 + min(verdict.width, MAX_WIDTH) / 100)
             if lead < price or width + dense_width > MAX_WIDTH:
                 continue
             # Curves and pairs often stand in for each other, and the best may lead by chance.
@@ -85,7 +91,10 @@ class Chooser:
             residuals.remove(verdict.effect * (1.0 if candidate.stands_alone else 0.5))
             verdicts.clear()
             n0 = None if kind == "curves" else verdict.precision * residuals.n0_factor
-            found[term], width = Found(term, n0, verdict.gain), width + dense_width
+            found[term], width = (
+                Found(term, n0, np.inf if is_hidden else verdict.gain),
+                width + dense_width,
+            )
             doubt -= lead - threshold + MARGIN * candidate.stands_alone
         if doubt > 0:
             residuals.score, residuals.squares = before

@@ -2,14 +2,13 @@
 
 from collections.abc import Container, Iterator, Sequence
 from functools import partial
-from itertools import combinations, compress, permutations
+from itertools import combinations, compress, product
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtri
 
 from .._input.batches import batches
-from .._input.integers import representatives
 from .._typing import Array
 from ..terms import Interaction, Key, RandomSlope, Term
 from ..terms.interaction import LEVELS
@@ -17,7 +16,7 @@ from ..terms.key import OWN_VALUES
 from ..terms.training import Training
 from .candidates import Candidate
 from .evidence import Projection, Residuals, Verdict, contrast_sums, contrasts
-from .views import N_BINS, View, joint
+from .views import N_BINS, View, constant_within, joint
 
 Pair = tuple[View, View]
 
@@ -82,11 +81,9 @@ def hidden(
     of a few arms needs no evidence: without the pair, a contrast would take its slopes as equal.
     """
     column, *by = training.positions(slope.columns)
-    levels = training.memo["level", slope.key.name]
-    peers = representatives(levels, levels.max() + 1)[levels]
-    for a, b in permutations(views, 2):
-        is_offered = a.at == column != b.at and [b.at] != by and a.is_small and b.is_small
-        if is_offered and np.array_equal(b.codes, b.codes[peers]):
+    described = constant_within(training.memo["level", slope.key.name], views)
+    for a, b in product(views, described):
+        if a.at == column != b.at and [b.at] != by and a.is_small and b.is_small:
             judge = partial(_judge_whole, a, b)
             term = _term(training, a, b, _grid(a, b, 2))
             are_arms = b.width <= _ARMS if b.knots is None else b.n_knots == 2

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, starmap
 from math import comb
 
 import numpy as np
@@ -18,7 +18,7 @@ from .candidates import Candidate
 from .choice import MARGIN, Chooser, Found, Look
 from .evidence import Residuals
 from .keys import has_size_trend
-from .views import View
+from .views import View, constant_within, first_equal_rows
 
 #: Pairs are formed among this many columns, and one round adds at most half as many.
 MAX_PAIRED = 16
@@ -31,10 +31,19 @@ class Search:
         """With `free_mean` the prior mean is learned, and so may follow the levels' sizes."""
         self.training, self.free_mean = training, free_mean
         self._chooser, self._is_first = Chooser(), True
+        self.first_equal = first_equal_rows(training)
         views = (
             View.of_number(training, at) for at in [*training.layout.numeric, *training.orders]
         )
         self._numbers = [view for view in views if view.n_knots > 1]
+
+    def is_saturated_by(self, key: KeyBasis) -> bool:
+        """Return whether hardly any rows that differ share a level."""
+        rows = None
+        if self.first_equal is not None:
+            is_first = self.first_equal == np.arange(len(self.first_equal))
+            rows = np.bincount(self.training.memo["level", key.name], is_first)
+        return replication(key.totals, rows) < 1
 
     def propose(
         self,
@@ -46,6 +55,8 @@ class Search:
     ) -> list[Found]:
         """Return new terms, and new parts of known ones."""
         is_first, self._is_first = self._is_first, False
+        levels = [(self.training.memo["level", key.name], key.width) for key in _keys(known)]
+        look = replace(look, unlearned=max([0.0, *starmap(look.residuals.cell_gain, levels)]))
         found = self._level_sizes(known, look.residuals, prior_weights) + self._singles(known, look)
         # At first, pairs would claim what these are about to explain.
         if (is_first and found) or not with_pairs:
@@ -70,7 +81,14 @@ class Search:
     def _singles(self, known: Mapping[Term, Basis], look: Look) -> list[Found]:
         """Return curves, and keys of a column's own values."""
         training, choose = self.training, self._chooser.choose
-        offered = candidates.curves(training, self._numbers, look.residuals)
+        hidden = {
+            view
+            for key in _keys(known)
+            if not self.is_saturated_by(key)
+            for view in constant_within(training.memo["level", key.name], self._numbers)
+            if view.at not in key.columns
+        }
+        offered = candidates.curves(training, self._numbers, look.residuals, hidden)
         curves = {own.term.columns: own for own in offered}
         values = [
             own
@@ -137,17 +155,8 @@ class Search:
         penalties = dict(
             zip((training.labels[v.at] for v in ranked), np.log(odds.mean() / odds), strict=True)
         )
-        # What a key has yet to learn would also speak for any cells that its rows share.
-        keys = [key for key in known.values() if isinstance(key, KeyBasis)]
-        gains = [residuals.cell_gain(training.memo["level", key.name], key.width) for key in keys]
-        unlearned = max([0.0, *gains])
         offered = [
-            replace(
-                own,
-                choices=own.choices
-                + sum(map(penalties.__getitem__, own.term.columns))
-                + own.stands_alone * unlearned,
-            )
+            replace(own, choices=own.choices + sum(map(penalties.__getitem__, own.term.columns)))
             for own in offered
             if own.gain > 0 and _is_new(own.term, known)
         ]
@@ -172,6 +181,10 @@ class Search:
             first = {ordered[at].at for at in best.ravel()}
         views.sort(key=lambda view: (view.at not in first, -importances.get(view.at, 0.0)))
         return views[:MAX_PAIRED]
+
+
+def _keys(known: Mapping[Term, Basis]) -> list[KeyBasis]:
+    return [basis for basis in known.values() if isinstance(basis, KeyBasis)]
 
 
 def _new(offered: Sequence[Candidate], known: Mapping[Term, Basis]) -> list[Candidate]:

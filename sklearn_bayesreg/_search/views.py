@@ -1,5 +1,6 @@
 """Columns as the search sees them: each row in one of a few bins, or in one of a key's levels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._input.integers import factorize
+from .._input.integers import factorize, representatives
 from .._typing import Array
 from ..terms.interaction import LEVELS
 from ..terms.training import MAX_KNOTS, Training
@@ -99,6 +100,16 @@ class View:
             return self.codes, self.width
         grouping = self.grouping(resolution)
         return grouping.take(self.codes), int(grouping[-1]) + 1
+
+
+def constant_within(levels: Array, views: Iterable[View]) -> list[View]:
+    """Return the views that describe a key's levels."""
+    peers = representatives(levels, levels.max() + 1)[levels]
+    return [
+        view
+        for view in views
+        if all(np.array_equal(view.codes[:n], view.codes.take(peers[:n])) for n in (500, None))
+    ]
 
 
 def joint(first: tuple[Array, int], second: tuple[Array, int]) -> tuple[Array, int]:

@@ -216,6 +216,16 @@ def test_no_joint_key_repeats_a_key():
     assert sb.ConjugateGaussian().fit(X, y).terms_[5:] == [Key("person")]
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_column_that_describes_a_key_gets_its_curve(family):
+    rng = np.random.default_rng(0)
+    county, income = rng.integers(100, size=8000), rng.normal(size=100)
+    eta = (np.sin(2.5 * income) + rng.normal(0, 0.3, 100))[county]
+    X = pd.DataFrame({"county": county.astype(str), "income": income[county]})
+    y = rng.normal(eta, 0.2) if family == "gaussian" else rng.poisson(np.exp(eta + 1))
+    assert estimator(family).fit(X, y).terms_[2:] == [Curve("income")]
+
+
 def test_each_new_term_can_be_tuned():
     sample, terms = curved("gaussian", 900), [Curve("age"), Interaction("lat", "long")]
     model, bounds = sb.ConjugateGaussian(terms=terms), {"n0": dict.fromkeys(terms, (1e-3, 1e5))}
