@@ -29,6 +29,12 @@ class _BetaPrime(type(stats.betaprime)):  # type: ignore[misc]
         """The odds of a Beta, whose digits are kept on the side that is nearer zero."""
         return beta._ppf(q, a, b) / beta._ppf(1 - q, b, a)
 
+    def _cdf(self, x: Array, a: Array, b: Array) -> Array:
+        """SciPy's goes through the complement's own function, which is ten times slower."""
+        turned = x > 1
+        tail = betainc(np.where(turned, b, a), np.where(turned, a, b), np.minimum(x, 1) / (1 + x))
+        return np.where(turned, 1 - tail, tail)
+
 
 beta, beta_prime = _Beta(a=0.0, b=1.0, name="beta"), _BetaPrime(a=0.0, name="betaprime")
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import sklearn_bayesreg as sb
+from sklearn_bayesreg.families._beta import beta_prime
 
 
 def fitted(successes, trials, estimator=sb.ConjugateBernoulli, mean=0.5):
@@ -47,3 +48,8 @@ def test_the_drawn_prior():
     model.fit([["a"], ["b"]], sb.binomial_counts([990, 1010], 2**30))
     prior = sb.PriorDisplay.from_estimator(model).prior
     assert_allclose(prior.ppf([0.05, 0.95]) * 2**30, stats.gamma.ppf([0.05, 0.95], 1000), rtol=1e-5)
+
+
+def test_the_beta_primes_distribution_function_is_scipys():
+    x, a, b = np.meshgrid(np.logspace(-8, 20, 29), [0.01, 2, 500], [0.02, 3, 1e4])
+    assert_allclose(beta_prime.cdf(x, a, b), stats.betaprime.cdf(x, a, b), atol=1e-15)
