@@ -29,8 +29,7 @@ def finest_levels(
     codes, mean = blocks[finest].codes, family.interior(newton.point.mean)
     chi = 0.0 if totals.scatter is None else totals.scatter / family.variance(mean)
     nested = [term for term in shrunk if _is_nested(blocks[finest], blocks[term])]
-    # A family with a shape expects its clumps, and counting the other keys' df is enough.
-    crossed = [term for term in shrunk if term not in nested and family.is_canonical]
+    crossed = [term for term in shrunk if term not in nested]
     if crossed:
         mean, variance = _left_out(newton, crossed, credibility)
     unit = family.information(mean)
@@ -81,7 +80,8 @@ def _left_out(newton: Newton, keys: Sequence[int], credibility: Array) -> tuple[
     """
     family, totals = newton.family, newton.totals
     mean, size = family.outcomes(newton.point.mean).copy(), totals.size[:, None]
-    expected, observed = size * mean, family.outcomes(totals.total, size)
+    expected = family.gradient(mean, size * mean)
+    observed = family.gradient(mean, family.outcomes(totals.total, size))
     variance, one_row = np.zeros(mean.shape), 1 / np.maximum(totals.rows, 1)[:, None]
     own_expected, own_observed = expected * one_row, observed * one_row
     for term in keys:
@@ -90,6 +90,7 @@ def _left_out(newton: Newton, keys: Sequence[int], credibility: Array) -> tuple[
         # Keys that share rows share their pull on them.
         others = (data / (data + prior)).mean(1) / np.maximum(credibility[at], 1e-12)
         others = np.maximum(others, 1)[:, None]
+        n0 = family.gradient(own, n0)
         seen = key.transpose(observed) + n0 * family.outcomes(newton.prior_mean)
         fitted = key.transpose(expected) + n0 * family.outcomes(own)
         seen, fitted = key.apply(seen * others), key.apply(fitted * others)

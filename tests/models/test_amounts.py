@@ -315,3 +315,15 @@ def test_crossed_keys_of_a_few_wild_amounts_a_level_are_not_shrunk_away(law):
         model = estimator(law.name, search=False).fit(X, law.sample(truth, rng))
         covers.append(covered(model.predict_interval(X), truth))
     assert 0.85 <= np.mean(covers) <= 0.95
+
+
+@every_shaped
+def test_idle_keys_do_not_share_out_the_largest_amounts(family):
+    losses = []
+    for rng in map(np.random.default_rng, range(5)):
+        X = pd.DataFrame(rng.integers([50, 40, 30, 100, 60], size=(600, 5)).astype(str))
+        y = 10 * rng.lognormal(-2, 2, 600)
+        y = {"gamma": y, "tweedie": y * rng.poisson(1, 600)}.get(family, rng.poisson(y))
+        ratios = 10 / estimator(family, search=False).fit(X, y).predict(X)
+        losses.append(np.mean(ratios - 1 - np.log(ratios)))
+    assert np.mean(losses) < 0.28
