@@ -216,6 +216,7 @@ class NormalStrength(Component):
             shared = np.sign(slope) * np.log1p(np.abs(slope) / (information + 1e-300))
             shared = (move[:n] + shared).clip(-MAX_STEP, MAX_STEP) - move[:n]
             move += np.concatenate([shared, np.log(above / below)])  # Fellner and Schall's update
+            move = move.clip(-MAX_STEP, MAX_STEP)
             if np.abs(shared).max() < 0.01 * np.abs(move[:n]).max():
                 break
         self.log_n0_variance = self.hyperprior.log_n0_variance(information)
