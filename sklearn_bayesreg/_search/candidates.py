@@ -1,7 +1,7 @@
 """Terms of one column that are worth a closer look, scored from histograms of the residuals."""
 
 from collections.abc import Callable, Container, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Self
 
@@ -18,6 +18,8 @@ from .views import N_BINS, View
 Cells = Callable[[], tuple[Array, int]]
 #: The contrast of a side with one bin.
 _WHOLE = np.ones((1, 1))
+#: The average of a cell with fewer rows than this is still skewed.
+_FEW_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -104,14 +106,26 @@ def own_values(
     training: Training, numbers: Sequence[View], residuals: Residuals
 ) -> Iterator[Candidate]:
     """How an unnamed ID, a postcode or an hour gets its effects."""
-    n_rows = training.dataset.totals.rows.sum()
+    n_rows, capped = training.dataset.totals.rows.sum(), cache(residuals.capped)
     for view in numbers:
         own = training.distinct(view.at)
         if view.at not in training.dataset.codes and 3 < len(own.values) < 0.9 * n_rows:
             cells = own.codes, len(own.values) + 1
             term = Key.of([training.labels[view.at]], [OWN_VALUES])
-            gain = residuals.cell_gain(*cells)
-            yield Candidate.of_cells(term, partial(_given, *cells), gain)
+            plain = Candidate.of_cells(term, partial(_given, *cells), residuals.cell_gain(*cells))
+            is_fine = residuals.is_skewed and n_rows < _FEW_ROWS * len(own.values)
+            yield _with_capped(plain, capped().of_cells(*cells).gain) if is_fine else plain
+
+
+def _with_capped(plain: Candidate, gain: float) -> Candidate:
+    """In small cells a few large amounts drown what all the others show of a key."""
+    if gain <= plain.gain:
+        return plain
+
+    def judge(residuals: Residuals, unexplained: Projection) -> Verdict:
+        return plain.judge(residuals, unexplained)._replace(gain=gain)
+
+    return replace(plain, gain=gain, hope=gain, judge=judge)
 
 
 def _given(cells: Array, n_cells: int) -> tuple[Array, int]:

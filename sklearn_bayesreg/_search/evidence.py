@@ -52,6 +52,8 @@ class Residuals:
     df: float
     #: Whether a row's variance follows from its mean: for single labels, or given a learned shape.
     variance_follows_mean: bool
+    #: Whether they are of amounts or clumped counts, whose squares a few rows can make up.
+    is_skewed: bool
     #: Draws of the score that the fit has taken up, scaled so that their squares add up.
     absorbed: Sequence[Array] = ()
 
@@ -104,8 +106,24 @@ class Residuals:
             leverage,
             n_observed - df - 1,
             totals.single_trials or not family.is_canonical,
+            not family.is_canonical,
             [own * np.sqrt(dispersion / (1 - leverage) / len(errors))[:, None] for own in absorbed],
         )
+
+    def capped(self) -> Self:
+        """Return them cut off at one standard deviation, then centred and scaled again.
+
+        The cut's bias depends on a row's information, and so does the centre.
+        """
+        (seen,) = np.nonzero(self.information[0])
+        rows, score = self.rows[seen], np.zeros(self.score.shape)
+        spread = np.sqrt(self.information[0, seen] * rows)
+        values, roots = (self.score[0, seen] / spread).clip(-1, 1), np.sqrt(rows)
+        logs = np.log(spread / rows)
+        trend = np.vander(logs - logs.mean(), 3)
+        values -= trend @ np.linalg.lstsq(trend * roots[:, None], values * roots, rcond=1e-6)[0]
+        score[0, seen] = values * spread / np.sqrt(rows @ values**2 / rows.sum() + 1e-300)
+        return replace(self, score=score, squares=score**2 / self.rows)
 
     def sums(self, cells: Array, n_cells: int) -> tuple[Array, Array]:
         """Return the score and information of each cell."""

@@ -327,3 +327,16 @@ def test_idle_keys_do_not_share_out_the_largest_amounts(family):
         ratios = 10 / estimator(family, search=False).fit(X, y).predict(X)
         losses.append(np.mean(ratios - 1 - np.log(ratios)))
     assert np.mean(losses) < 0.28
+
+
+@pytest.mark.parametrize("family", ["gamma", "negative_binomial"])
+@pytest.mark.parametrize("spread", [0, 0.7])
+def test_heavy_tails_neither_hide_an_integer_id_nor_make_one_up(family, spread):
+    found = 0
+    for rng in map(np.random.default_rng, range(8)):
+        ids = rng.integers(700, size=2000)
+        X = pd.DataFrame({"id": ids, "age": rng.integers(200, size=700)[ids]})
+        y = rng.lognormal(rng.normal(0, spread, 700)[ids] + X.age / 60 - 2, 1.5)
+        model = estimator(family).fit(X, y if family == "gamma" else rng.poisson(y))
+        found += any(isinstance(term, sb.terms.Key) for term in model.terms_)
+    assert found >= 4 if spread else found <= 1
