@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 import numpy as np
-from sklearn.utils import gen_batches
 
+from .._input.batches import batches
 from .._input.totals import Totals
 from .._typing import Array
 from .clumps import finest_levels
@@ -77,7 +77,7 @@ def chi_square(point: Point, pooled_mean: Array) -> float:
     family, totals, summed, counted = point.family, point.totals, 0.0, 0.0
     events = family.outcomes if family.is_canonical else family.information
     rare = RARE * events(family.interior(pooled_mean))
-    for rows in gen_batches(len(totals), 2**16):  # spares several arrays as long as the data
+    for rows in batches(len(totals), 2**16):  # spares several arrays as long as the data
         size, mean = totals.size[rows, None], point.mean[rows]
         squares = np.square(size * mean - totals.total[rows]) / size
         if totals.scatter is not None:
