@@ -70,7 +70,7 @@ def test_a_mild_curve_joins_more_easily_beside_a_clear_one():
     assert counts[1] >= counts[0] + 3
 
 
-@pytest.mark.parametrize(("bend", "other_bend"), [(0.1, 3), (0.2, 0)])
+@pytest.mark.parametrize(("bend", "other_bend"), [(0.1, 3), (0.24, 0)])
 def test_a_curve_that_adds_almost_nothing_to_the_gain_is_left_out(bend, other_bend):
     """Beside a larger curve the bar is 0.1%, and alone it is the 0.3% that pays for another fit."""
     X, noise = normal_table(20_000, 3)
@@ -83,6 +83,7 @@ def test_numbers_of_few_values_are_paired_value_by_value():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(40, size=(6000, 2)), columns=["week", "route"])
     X["x"], effects = rng.normal(size=6000), rng.normal(size=(40, 40))
+    effects -= effects.mean(0) + effects.mean(1, keepdims=True)
     y = effects[X.week, X.route] + np.abs(X.x) + rng.normal(size=6000)
     assert Key("week", "route") in found(X, y)
 
