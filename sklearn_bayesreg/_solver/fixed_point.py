@@ -13,7 +13,8 @@ class Anderson:
 
     def __init__(self) -> None:
         self._history: list[tuple[Array, Array]] = []
-        self._radius: Array | float = MAX_STEP
+        #: How far each value may move. It shrinks when steps overshoot.
+        self.radius: Array | float = MAX_STEP
 
     def move(self, state: Array, step: Array, slope: Array, weights: Array) -> Array:
         """`slope` is the criterion's, and `weights` say how much each value's step matters."""
@@ -24,7 +25,7 @@ class Anderson:
         last_state, last_step = self._history[-1]
         overshot = (step * last_step < 0) & (np.abs(step) > np.maximum(np.abs(last_step) / 2, 0.2))
         shorter = np.maximum(np.abs(state - last_state), 0.1) / 2
-        self._radius = np.where(overshot, shorter, np.minimum(1.5 * self._radius, MAX_STEP))
+        self.radius = np.where(overshot, shorter, np.minimum(1.5 * self.radius, MAX_STEP))
         self._history = [*self._history[-5:], (state, step)]
         # Fisher scoring is nearly linear in the variances, here in units of their present values.
         limit = 0.99 * MAX_STEP  # steps that were cut short, to rounding
@@ -43,4 +44,4 @@ class Anderson:
             # The secants lead downhill where the criterion is convex: go as far the other way.
             self._history = self._history[-1:]
             move = step + np.sign(step) * np.minimum(np.abs(move), 3 * np.abs(step))
-        return move.clip(-self._radius, self._radius)
+        return move.clip(-self.radius, self.radius)

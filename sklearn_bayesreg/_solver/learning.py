@@ -182,7 +182,7 @@ class Learner:
                 continue
             move = anderson.move(self._state, step, slope, weights)
             self._set_state(self._state + move)
-            gain = max(move @ slope, step @ slope) / 2
+            gain = max(move @ slope, step.clip(-anderson.radius, anderson.radius) @ slope) / 2
             largest, last = max(np.abs(step).max(), np.abs(move).max()), largest
             is_flat = gain < 0.005 * n_batches and not self.prior.ml
             # At this rate of convergence, `left` is the error after the move.

@@ -108,7 +108,7 @@ class Problem:
                 "The fit did not converge, so its predictions may be off. The usual cause is an n0 "
                 "near 0 on data that a term separates; try a larger n0, or n0='auto'.",
                 ConvergenceWarning,
-                stacklevel=7,
+                stacklevel=8,
             )
         pairs = zip(self._reports_shared, self.starts(), strict=True)
         typical = [float(start.shared_n0[0] if own else start.n0[0]) for own, start in pairs]

@@ -10,6 +10,8 @@ import sklearn_bayesreg as sb
 from sklearn_bayesreg._search import keys, pairs
 from sklearn_bayesreg.terms import Curve, Fixed, Interaction, Key, RandomSlope
 
+pytestmark = pytest.mark.filterwarnings("error")
+
 
 def normal_table(n_rows, n_columns, seed=0):
     rng = np.random.default_rng(seed)
