@@ -15,12 +15,15 @@ from .._typing import Array
 from ..families._regression import bounded_exp
 from .blocks import Grouped
 from .krylov import conjugate_gradient
-from .newton import Newton
-from .penalties import Conjugate
+from .newton import MAX_STEPS, Newton
+from .penalties import Conjugate, Joined
 
 
 class BalancedNewton(Newton):
     """The solver for such a link."""
+
+    #: The penalty and n0 at which the keys were last centred.
+    _centred_at: tuple[Joined | None, Array | None] = None, None
 
     @cached_property
     def _keys(self) -> list[int]:
@@ -37,11 +40,25 @@ class BalancedNewton(Newton):
 
     def centred_key(self, key: int) -> tuple[Array, float, Array]:
         """Return a key's centred effects, η's own shift, and the prior's precision for each."""
-        at = self.design.slices[key]
-        effects, own = self.coefficients[at], self.n0[at, None]
-        data = self.design.blocks[key].transpose(self.point.weights)
-        prior = own * self.family.information(self._unseen_mean * bounded_exp(effects))
-        return *_centred(effects, data, own * self.penalty.curvature[at], prior), prior
+        if self._centred_at[0] is not self.penalty or self._centred_at[1] is not self.n0:
+            self._centred_at, self._centred = (self.penalty, self.n0), self._centre_keys()
+        return self._centred[key]
+
+    def _centre_keys(self) -> dict[int, tuple[Array, float, Array]]:
+        """A level's own mean includes the other keys' shifts, which a first pass finds."""
+        blocks, shifts = self.design.blocks, dict.fromkeys(self._keys, 0.0)
+        data, found = {key: blocks[key].transpose(self.point.weights) for key in shifts}, {}
+        for _ in range(min(len(shifts), 2)):
+            last = shifts.copy()  # so that the keys' order cannot matter
+            for key in shifts:
+                at, others = self.design.slices[key], sum(last.values()) - last[key]
+                effects, own = self.coefficients[at], self.n0[at, None]
+                fitted = own * self.penalty.curvature[at]
+                mean = self.family.interior(self._unseen_mean * bounded_exp(effects + others))
+                prior = own * self.family.information(mean)
+                centred, shifts[key] = _centred(effects, data[key], fitted, prior)
+                found[key] = centred, shifts[key], prior
+        return found
 
     def hidden_evidence(self) -> dict[int, float]:
         """Return, by key, the part of Laplace's determinant that Fisher's information misses.
@@ -68,6 +85,14 @@ class BalancedNewton(Newton):
 
     def balanced(self, coefficients: Array) -> Array:
         """Return the nearest coefficients whose predictions add up to the observed total."""
+        for _ in range(MAX_STEPS):
+            coefficients, excess = self._toward_balance(coefficients)
+            if abs(excess) < 1e-9:
+                break
+        return coefficients
+
+    def _toward_balance(self, coefficients: Array) -> tuple[Array, float]:
+        """Return the coefficients after one step, and the share by which the total is still off."""
         mean = self.family.inverse_link(self.design.apply(coefficients) + self.offset)
         expected = times(self.totals.size, mean)
         pull = self.design.transpose(expected / expected.sum())
@@ -75,8 +100,10 @@ class BalancedNewton(Newton):
         if not self.factors[0].is_exact:
             accuracy = 1e-12 * float(np.vdot(step, pull))
             step = conjugate_gradient(self._apply_hessian, self._precondition, pull, accuracy)[0]
-        length = _balancing_step(expected, self.design.apply(step), self.totals.total.sum())
-        return coefficients + length * step
+        change, observed = self.design.apply(step), self.totals.total.sum()
+        length = _balancing_step(expected, change, observed)
+        reached = np.vdot(expected, bounded_exp(length * change))
+        return coefficients + length * step, (reached / observed - 1 if length else 0.0)
 
     def _followed_mean(self) -> Array:
         return self._unseen_mean * np.exp(self.centred()[1])

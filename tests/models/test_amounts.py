@@ -340,3 +340,21 @@ def test_heavy_tails_neither_hide_an_integer_id_nor_make_one_up(family, spread):
         model = estimator(family).fit(X, y if family == "gamma" else rng.poisson(y))
         found += any(isinstance(term, sb.terms.Key) for term in model.terms_)
     assert found >= 4 if spread else found <= 1
+
+
+def test_totals_add_up_when_a_line_overshoots_the_largest_counts():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.exponential(8, 400) * (rng.random(400) < 0.3)})
+    y = rng.binomial(X.x.astype(int), 0.5)
+    model = sb.ConjugateNegativeBinomial(theta=0.3, search=False).fit(X, y)
+    assert model.predict(X).sum() == pytest.approx(y.sum())
+
+
+def test_several_keys_may_each_have_levels_of_no_events():
+    rng = np.random.default_rng(0)
+    codes = rng.integers([14, 7, 300], size=(2000, 3))
+    truth = 300.0 * (codes[:, 0] > 5) * (codes[:, 1] > 1)
+    X, y = pd.DataFrame(codes.astype(str)), NegativeBinomial(0.1).sample(truth + 1e-9, rng)
+    model = sb.ConjugateNegativeBinomial(search=False).fit(X, y)
+    assert np.log(model.predict(X)[truth > 0] / 300).std() < 0.7  # unshrunk levels give 0.5
+    assert model.predict(X)[truth == 0].mean() < 3
