@@ -2,8 +2,9 @@
 
 python examples/benchmarks/amounts.py [development] [held_out] [coverage] [--peers]
 
-The peers take about four minutes, so their losses and times are kept in amounts_peers.csv, which
---peers renews. Times are CPU seconds on one thread.
+The peers take about ten minutes, so their losses and times are kept in amounts_peers.csv, which
+--peers renews. Times are CPU seconds of one fit on one thread. Ours include reading the frame,
+while the peers get columns that are already coded and scaled.
 """
 
 import sys
@@ -82,7 +83,7 @@ def estimator(family, **settings):
 def ours(task, **settings):
     (train, test), y = task.split(task.X), task.split(task.y)[0]
     model = estimator(task.family, **settings)
-    seconds = min(timed(partial(model.fit, train, y)) for _ in range(2))
+    seconds = timed(partial(model.fit, train, y))
     return model.predict(test), seconds, model.predict(train).sum() / y.sum()
 
 
@@ -159,10 +160,14 @@ def timed(job):
 
 
 def run_peers(name, task):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        results = {peer.__name__: peer(task) for peer in (glum_cv, gpboost, lightgbm)}
-    rows = [(name, peer, task.loss(own[0]), own[1]) for peer, own in results.items() if own]
+    rows = []
+    for peer in glum_cv, gpboost, lightgbm:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                if own := peer(task):
+                    rows.append((name, peer.__name__, task.loss(own[0]), own[1]))
+        except Exception as error:  # each has errors of its own
+            print(f"{name}: {peer.__name__} failed with {error!r:.60}")
     new = pd.DataFrame(rows, columns=["name", "peer", "loss", "seconds"])
     others = pd.read_csv(RECORDED).query("name != @name")
     pd.concat([others, new]).to_csv(RECORDED, index=False, float_format="%.6g")
@@ -176,8 +181,11 @@ def contest(group):
         if "--peers" in sys.argv:
             run_peers(spec.name, task)
         peers = pd.read_csv(RECORDED).query("name == @spec.name").set_index("peer")
-        mean, seconds, balance = ours(task)
         null = task.loss(task.split(task.y)[0].mean())
+        if peers.loss.min() > 0.98 * null:
+            print(f"{spec.name:16} left out: no peer gains 2%")
+            continue
+        mean, seconds, balance = ours(task)
         gains.append((null - task.loss(mean)) / (null - peers.loss.min()))
         ratios.append(peers.seconds / seconds)
         if "gpboost" in peers.index:  # the model that it fits
