@@ -231,3 +231,15 @@ def test_many_levels_are_ranked_thinned_and_mostly_left_unnamed():
     )
     funnel = FunnelDisplay.from_estimator(model, "site", ax=axes())
     assert 0 < len(funnel.ax_.texts) <= 8 < funnel.outside.sum()
+
+
+def test_a_long_thin_tail_is_left_out_and_any_two_values_are_two_points():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 0.8, 3000)
+    X = pd.DataFrame({"line": x, "curve": rng.permutation(x), "dose": rng.choice([0.1, 0.7], 3000)})
+    model = estimator("gaussian", n0=1, terms=[Curve("curve")]).fit(X, rng.normal(X.sum(axis=1)))
+    line, curve, dose = (effects(model, name).effects[0].axes[0] for name in X)
+    assert line.values[line.bulk].max() == pytest.approx(x.mean() + 4 * x.std())
+    assert len(line.values) > 40
+    assert np.quantile(x, 0.98) < curve.values[curve.bulk].max() < np.quantile(x, 0.999)
+    assert_allclose(dose.values, [0.1, 0.7])
