@@ -21,7 +21,7 @@ from .._input.row_sums import RowSums
 from .._input.stream import Stream
 from .._input.table import Table
 from .._input.targets import Observations, read_weights
-from .._input.totals import MAX_CELLS, check_cells
+from .._input.totals import MAX_OUTPUT, check_cells
 from .._typing import Array, TermName
 from ..families._power import PowerFamily
 from ..regularizer import ConjugateRegularizer
@@ -381,7 +381,7 @@ def _check_input(table: Table, model: Encodings) -> None:
     """Refuse rows that cannot be encoded, before the output is allocated."""
     _refuse_sparse(table)
     if model.classes is not None:
-        check_cells(table.n_rows, "rows", len(model.classes), 10 * MAX_CELLS)
+        check_cells(table.n_rows, "rows", len(model.classes), MAX_OUTPUT)
 
 
 def _sorted_levels(term: FittedTerm) -> tuple[Array, Array]:

@@ -3,13 +3,11 @@
 import numpy as np
 
 from .._typing import Array
-from .batches import batches
+from .batches import IN_CACHE, batches
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 #: Odd, with well-mixed bits.
 _MULTIPLIERS = GOLDEN, np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
-#: The temporaries of this many values stay in the cache.
-_BATCH = 2**16
 
 
 class IntegerIndex:
@@ -48,7 +46,7 @@ class IntegerIndex:
             np.minimum(offsets, np.uint64(len(self.table) - 1), out=offsets)
             return self.table.take(offsets.view(np.int64))
         found = np.empty(len(values), dtype=np.intp)
-        for rows in batches(len(values), _BATCH):
+        for rows in batches(len(values), IN_CACHE):
             own = self.candidates(values[rows])
             found[rows] = np.where(self.distinct.take(own, mode="clip") == values[rows], own, -1)
         return found
@@ -82,7 +80,7 @@ def factorize(values: Array) -> tuple[Array, Array]:
         ordered = np.sort(values)
         distinct = ordered.compress(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
         index, codes = IntegerIndex(distinct), ordered  # memory that is already mapped
-        for rows in batches(len(values), _BATCH):
+        for rows in batches(len(values), IN_CACHE):
             codes[rows] = index.candidates(values[rows])
         return distinct, codes
     offsets = values - low if low else values
@@ -126,7 +124,7 @@ def equal_rows(table: Array) -> tuple[Array, Array] | None:
     """Like `first_rows`, for rows of unsigned integers; None if unequal ones share a hash."""
     powers = np.cumprod(np.full(table.shape[1], GOLDEN))
     first, codes = first_rows(np.einsum("ij,j", table, powers).view(np.int64))
-    kept, parts = table[first], batches(len(table), 1 + _BATCH // table.shape[1])
+    kept, parts = table[first], batches(len(table), 1 + IN_CACHE // table.shape[1])
     is_exact = all(np.array_equal(kept.take(codes[rows], axis=0), table[rows]) for rows in parts)
     return (first, codes) if is_exact else None
 

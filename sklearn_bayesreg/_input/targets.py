@@ -86,7 +86,7 @@ class Observations:
     def group(self, codes: Array, n_groups: int, with_scatter: bool = True) -> Totals:
         if not self.are_labels:
             # In batches, so that no full-length copy of y is ever made.
-            parts = batches(len(codes) or 1, 2 * IN_CACHE)
+            parts = batches(len(codes) or 1, IN_CACHE)
             return pool(
                 lambda: ((self.take(rows).totals(), codes[rows]) for rows in parts),
                 n_groups,

@@ -10,6 +10,8 @@ from .._typing import Array
 
 #: The most numbers that one array of a fit may hold: levels, or rows, times classes.
 MAX_CELLS = 100_000_000
+#: The most that a method may return.
+MAX_OUTPUT = 10 * MAX_CELLS
 #: `bincount` is quicker to start than `add.at`, but first checks all the codes.
 _FEW_GROUPS = 1000
 

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._base.parameters import is_word, redirecting
-from .._input.batches import batches
+from .._input.batches import IN_CACHE, batches
 from .._input.dataset import read_exposure
 from .._input.named import split_named
 from .._input.table import Table
 from .._input.targets import Observations, read_weights
-from .._input.totals import MAX_CELLS, check_cells, constant, is_constant, sum_by
+from .._input.totals import MAX_OUTPUT, check_cells, constant, is_constant, sum_by
 from .._solver.blocks import Design, Grouped
 from .._solver.level_posterior import LevelPosterior
 from .._solver.normal_posterior import NormalPosterior
@@ -254,7 +254,7 @@ class ConjugateModel(ReadingMixin):
 
     def _table(self, X: Any) -> Table:
         table = super()._table(X)
-        check_cells(table.n_rows, "rows", len(self._posterior.prior_mean), 10 * MAX_CELLS)
+        check_cells(table.n_rows, "rows", len(self._posterior.prior_mean), MAX_OUTPUT)
         return table
 
     def _exposure(self, table: Table) -> Array:
@@ -280,7 +280,7 @@ class ConjugateModel(ReadingMixin):
             rows, inverse = rows.distinct()
             weight = sum_by(inverse, weight, rows.n_rows)
         # Small batches stay in the cache, but each one costs a pass over the coefficients.
-        for batch in batches(rows.n_rows, min(self._batch_size, 2**15 + 8 * rows.width)):
+        for batch in batches(rows.n_rows, min(self._batch_size, IN_CACHE + 8 * rows.width)):
             forecast = RowForecast(self._posterior, rows.take(batch))
             if observed is None:
                 losses = family.expected_loss(forecast, size[batch])

@@ -7,7 +7,7 @@ from sklearn.utils import check_random_state
 
 from .._base.parameters import check_count, is_between, is_word
 from .._input.table import Table
-from .._input.totals import MAX_CELLS
+from .._input.totals import MAX_OUTPUT
 from .._solver.distributions import conjugate_interval, observation_interval
 from .._solver.posterior import RowForecast
 from .._typing import Array, TermName
@@ -147,8 +147,8 @@ class UncertaintyMixin(CriteriaMixin):
         cells = (
             check_count(n_samples, "n_samples", 1) * table.n_rows * self._posterior.prior_mean.size
         )
-        if cells > 10 * MAX_CELLS:
-            raise ValueError(f"{cells:,} sampled numbers is over the limit of {10 * MAX_CELLS:,}.")
+        if cells > MAX_OUTPUT:
+            raise ValueError(f"{cells:,} sampled numbers is over the limit of {MAX_OUTPUT:,}.")
         rng = as_generator(random_state)
         (rows,) = self._model.numbered_rows([table])
         return self._as_prediction(self._posterior.sample(rows, n_samples, rng), table)

@@ -13,7 +13,7 @@ from .._base.stateful import StatefulEstimator
 from .._input.patterns import with_data
 from .._input.table import Table
 from .._input.targets import read_weights
-from .._input.totals import MAX_CELLS
+from .._input.totals import MAX_OUTPUT
 from .._typing import Array
 from ..regularizer import ConjugateRegularizer
 from .groups import ColumnGroup, column_family
@@ -202,8 +202,8 @@ class ConjugateDensity(DensityMixin, StatefulEstimator[ColumnModel]):
         """
         columns, n0 = self._fitted().density
         theta = columns.posterior(n0)[0]
-        if check_count(n_samples, "n_samples", 1) * len(theta) > 10 * MAX_CELLS:
-            raise ValueError(f"n_samples × n_features is over the limit of {10 * MAX_CELLS:,}.")
+        if check_count(n_samples, "n_samples", 1) * len(theta) > MAX_OUTPUT:
+            raise ValueError(f"n_samples × n_features is over the limit of {MAX_OUTPUT:,}.")
         if not isinstance(random_state, np.random.Generator):
             seed = check_random_state(random_state).randint(2**31 - 1, size=4)
             random_state = np.random.default_rng(seed)

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from .._base.parameters import is_word
 from .._base.stateful import StatefulEstimator
 from .._input.targets import read_classes, read_weights
-from .._input.totals import MAX_CELLS, check_cells
+from .._input.totals import MAX_OUTPUT, check_cells
 from .._typing import Array, TermName
 from ..regularizer import ConjugateRegularizer
 from .calibration import probabilities
@@ -274,7 +274,7 @@ class ConjugateNB(ClassifierMixin, StatefulEstimator[ColumnModel]):
 
     def _logits(self, X: Any) -> Array:
         table = self._table(X)
-        check_cells(table.n_rows, "rows", len(self.classes_), 10 * MAX_CELLS)
+        check_cells(table.n_rows, "rows", len(self.classes_), MAX_OUTPUT)
         return self._model.classifier.logits(self._model.values(table))
 
     def _by_term(self, read: Callable[[Columns, float], Any]) -> Any:

@@ -58,7 +58,7 @@ class Covariance:
     def sparse_variances(self, rows: Matrix, shared: Array) -> Array:
         """Return the variance of each sparse row, plus a `shared` one, times the coefficients."""
         result, common = np.empty(rows.shape[0]), shared @ self.loadings
-        for batch in batches(len(result), max(2**17 // len(common), 256)):
+        for batch in self._slices(len(result)):
             loaded = rows[batch] @ self.loadings + common
             result[batch] = np.einsum("ij,ij->i", loaded, loaded)
         result += rows.power(2) @ self.own + 2 * (rows @ (shared * self.own)) + shared**2 @ self.own
@@ -109,8 +109,10 @@ class Covariance:
         return [(number, at) for number, at in enumerate(design.slices) if self.own[at].any()]
 
     def _batches(self, design: Design) -> Iterator[tuple[slice, Design]]:
-        for rows in batches(design.n_rows, max(2**17 // self.loadings.shape[1], 256)):
-            yield rows, design.take(rows)
+        return ((rows, design.take(rows)) for rows in self._slices(design.n_rows))
+
+    def _slices(self, n_rows: int) -> list[slice]:
+        return batches(n_rows, max(2**17 // self.loadings.shape[1], 256))
 
 
 def _indicators(design: Design) -> Matrix:

@@ -57,7 +57,7 @@ def text_of_numbers():
 
 
 ROUTES = [
-    ("_input.integers._BATCH", 37, scattered_ids),
+    ("_input.integers.IN_CACHE", 37, scattered_ids),
     ("_input.numbers._SAMPLE", 10**9, text_of_numbers),
     ("_input.row_sums.IN_CACHE", 37, curve),
     ("_input.stream._BACKLOG", 0, stream),
