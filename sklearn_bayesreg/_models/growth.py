@@ -9,11 +9,12 @@ from .._search.choice import Look
 from .._search.evidence import Residuals
 from .._search.keys import prefers_equal_spread
 from .._search.selection import Search
+from .._search.views import N_BINS
 from .._solver.effects import Start
 from .._solver.several_terms import Problem
 from .._typing import Array
 from ..terms import Interaction, Key, Term
-from ..terms.interaction import LEVELS, SurfaceBasis
+from ..terms.interaction import LEVELS, LINE, SurfaceBasis
 from ..terms.key import EQUAL_SPREAD, KeyBasis
 from .draft import Draft
 
@@ -153,13 +154,20 @@ def _gained(draft: Draft, pooled: Array, mean: Array, residuals: Residuals, df: 
 
 
 def _joined(term: Term, draft: Draft) -> Term:
-    """A new part goes after a term's others. A cut brings the broadest smooth part with it.
+    """A new part goes after a term's others, and brings the broadest smooth parts with it.
 
-    The search sees steps, so a step may win where the truth is a smooth twist.
+    The search sees steps and ranks, which may win where the truth is a twist or a plain product.
     """
     known = draft.bases[term].term.form if term in draft.bases else ()
     form = known + term.form
-    if isinstance(term, Interaction) and any(isinstance(v, float) for p in term.form for v in p):
-        broadest = tuple(LEVELS if view is LEVELS else 2 for view in term.form[0])
-        form += (broadest,) * (broadest not in form)
+    if isinstance(term, Interaction) and term.form:
+        (part,), training = term.form, draft.training
+        sides = list(zip(training.positions(term.columns), part, strict=True))
+        broad = [2] * any(isinstance(view, float) for view in part)
+        widths = [len(training.dataset.vocabularies[at]) for at, view in sides if view is LEVELS]
+        knots = [len(training.distinct(at).knots) for at, view in sides if view is not LEVELS]
+        broad += [LINE] * (max(knots) > 2 and sum(widths) <= N_BINS)
+        for count in broad:
+            own = tuple(LEVELS if view is LEVELS else count for view in part)
+            form += (own,) * (own not in form)
     return type(term).of(term.columns, form)

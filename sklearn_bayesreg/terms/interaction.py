@@ -20,9 +20,10 @@ from .key import KeyBasis, frame_ready
 from .smooth import SmoothBasis, expansion, hats, link_report
 from .training import MAX_KNOTS, Training
 
-#: A part sees a key by its levels, a number through an integer of knots or a float to cut it at.
-LEVELS = None
-_FOR_NUMBERS, _BESIDE_A_KEY = (2, 4, 9), (2, 5)
+#: A part sees a key by its levels. It sees a number as a line in its values, through an integer of
+#: knots at even steps of rank, or cut at a float.
+LEVELS, LINE = None, 1
+_FOR_NUMBERS, _BESIDE_A_KEY = (LINE, 2, 4, 9), (LINE, 2, 5)
 
 
 class Interaction(Term):
@@ -146,8 +147,13 @@ class SurfaceBasis(SmoothBasis):
         if isinstance(view, float):
             values = features.number(at)[:, None]
             return (values > view) + 2 * np.isnan(values), np.ones(values.shape)
-        n_knots, position = min(view, len(knots)), features.place(at, knots)
-        index, weight = hats(position * (n_knots - 1) / max(len(knots) - 1, 1), n_knots)
+        if view == LINE:
+            ends = np.unique(knots[[0, -1]])
+            n_knots, position = len(ends), np.interp(features.number(at), ends, range(len(ends)))
+        else:
+            n_knots = min(view, len(knots))
+            position = features.place(at, knots) * (n_knots - 1) / max(len(knots) - 1, 1)
+        index, weight = hats(position, n_knots)
         if (gaps := np.isnan(position)).any():
             index[gaps, 0], weight[gaps, 0] = n_knots, 1.0
         return index, weight
