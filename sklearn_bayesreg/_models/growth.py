@@ -21,8 +21,6 @@ from .draft import Draft
 #: How often the search looks at the residuals, and the rounds of learning between looks.
 _LOOKS, _ROUNDS_BETWEEN = 5, 2
 _DRAWS = 4
-#: New terms must together add this share of what the model has gained, to be worth another fit.
-_WORTH_A_FIT = 3e-3
 #: With numeric columns, the search reads this many rows, or this share of them if that is more.
 _SAMPLE_ROWS, _SAMPLE_SHARE = 20_000, 1 / 8
 #: Keys alone are read whole, so that a stream finds what `fit` does, up to this many combinations.
@@ -94,7 +92,7 @@ def _grow(
         gained = _gained(draft, pooled, mean, residuals, df)
         look = Look(residuals, partial(_unexplained, draft), gained)
         found = search.propose(draft.bases, look, prior_weights, importances, with_pairs)
-        if sum(own.gain for own in found) <= _WORTH_A_FIT * gained:
+        if not look.pays_for_a_fit(found):
             return
         for own in found:
             draft.add([_joined(own.term, draft)], [n0])

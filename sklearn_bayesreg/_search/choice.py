@@ -22,6 +22,8 @@ _LIKELIER, _FEW_CURVES = 0.25, 16
 #: A term must also gain this share of what the model has gained over its intercept, and as much
 #: again for each hundred coefficients that it costs.
 _WORTH = 1e-3
+#: New terms must together add this share, to be worth another fit.
+_WORTH_A_FIT = 3e-3
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class Look:
     gained: float
     #: The most that a key has yet to learn, which would also speak for any cells its rows share.
     unlearned: float = 0.0
+
+    def pays_for_a_fit(self, found: Sequence[Found]) -> bool:
+        return sum(own.gain for own in found) > _WORTH_A_FIT * self.gained
 
 
 @dataclass

@@ -59,7 +59,7 @@ class Search:
         look = replace(look, unlearned=max([0.0, *starmap(look.residuals.cell_gain, levels)]))
         found = self._level_sizes(known, look.residuals, prior_weights) + self._singles(known, look)
         # At first, pairs would claim what these are about to explain.
-        if (is_first and found) or not with_pairs:
+        if (is_first and look.pays_for_a_fit(found)) or not with_pairs:
             return found
         return found + self._pairs(known, look, importances)
 

@@ -229,15 +229,16 @@ class NormalStrength(Component):
         slope, seen = np.zeros((len(grid), self.n_batches)), np.isnan(self._batches.earlier)
         for batch in np.flatnonzero(seen):
             members = self.members[self.owner == batch]
-            for factor, effects in zip(fit.factors, standard[members].T, strict=True):
-                if (matrix := factor.shrinkage_matrix(members)) is None:
-                    seen[batch] = False
-                    break
-                shrinkage, axes = np.linalg.eigh(matrix)
-                # What the intercept can imitate, such as raising both of two levels, says nothing.
-                paid = (effects @ axes) ** 2 * (shrinkage < 1 - 1e-8)
-                own, cost = _rescaled(1 - shrinkage.clip(1e-15, 1), paid, np.exp(grid))
-                slope[:, batch] += (own * fit.free / len(fit.factors) - cost).sum(1) / 2
+            matrices = [factor.shrinkage_matrix(members) for factor in fit.factors]
+            if matrices[0] is None:
+                seen[batch] = False
+                continue
+            # A class with no data of its own still moves with the others, so they are averaged.
+            shrinkage, axes = np.linalg.eigh(np.mean(cast(list[Array], matrices), axis=0))
+            # What the intercept can imitate, such as raising both of two levels, says nothing.
+            paid = np.square(axes.T @ standard[members]).sum(1) * (shrinkage < 1 - 1e-8)
+            own, cost = _rescaled(1 - shrinkage.clip(1e-15, 1), paid, np.exp(grid))
+            slope[:, batch] = (own * fit.free - cost).sum(1) / 2
         n0 = np.exp(state[: self.n_batches] + grid)
         slope = self.hyperprior.posterior(slope, 0.0, n0, worth)[0]
         best = grid[(slope.cumsum(0) - slope / 2).argmax(0), 0]

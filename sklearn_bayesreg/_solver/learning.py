@@ -96,17 +96,9 @@ class Learner:
     def learn(self) -> bool:
         """Move to the best priors; return whether they settled."""
         start, settled = self._state.copy(), self.climb()
-        first, core = self._state, self.newton.partition.core
-        ratios = {
-            at.start: rival_ratio(
-                self.newton, component.term, block, self.dispersion, self.prior.ml
-            )
-            for at, component in zip(self._slices, self.components, strict=True)
-            for block in core
-            if isinstance(component, KeyStrength) and self.effects[block].contested
-        }
-        if set(ratios.values()) <= {1.0}:
+        if not (ratios := self.rival_ratios()):
             return settled
+        first = self._state
         start[list(ratios)] = first[list(ratios)] - np.log(list(ratios.values()))
         self._set_state(start)
         settled = self.climb()
@@ -120,6 +112,17 @@ class Learner:
 
         self._set_state(second if rise(slope_along, 0, 1, 7) > 0 else first)
         return self.climb()
+
+    def rival_ratios(self) -> dict[int, float]:
+        """Return by place in the state what multiplies a key's variance at a better maximum."""
+        newton = self.newton
+        ratios = {
+            at.start: rival_ratio(newton, component.term, block, self.dispersion, self.prior.ml)
+            for at, component in zip(self._slices, self.components, strict=True)
+            for block in newton.partition.core
+            if isinstance(component, KeyStrength) and self.effects[block].contested
+        }
+        return {at: ratio for at, ratio in ratios.items() if ratio != 1}
 
     def measure(self, staleness: float) -> None:
         """Find each coefficient's credibility at the present fit."""

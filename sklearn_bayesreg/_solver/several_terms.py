@@ -76,6 +76,8 @@ class Problem:
         learner, newton = self.learner, self.newton
         if learner.components:
             learner.climb(n_rounds, staleness=0.3)
+            if learner.rival_ratios():  # the lower maximum's residuals would suggest false terms
+                learner.learn()
         newton.minimize(learner.dispersion, 1e-10 * learner.pooled.information)
         if not learner.components:
             learner.measure(staleness=0.3)

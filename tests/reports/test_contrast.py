@@ -39,8 +39,8 @@ def test_contrasts_are_those_of_predictions_and_their_draws(family, terms):
     model = estimator(family, n0=5, terms=terms).fit(X, y)
     for name, a, b in PAIRS:
         rows = pd.concat([X.assign(**{name: a}), X.assign(**{name: b})])
-        draws = model.sample_posterior(rows, 400, 0)
-        draws = (draws[..., -1] if draws.ndim == 3 else draws).reshape(400, 2, -1).mean(2).T
+        draws = model.sample_posterior(rows, 1500, 0)
+        draws = (draws[..., -1] if draws.ndim == 3 else draws).reshape(1500, 2, -1).mean(2).T
         means = predicted(model, rows).reshape(2, -1).mean(1)
         for scale, compare in ("difference", np.subtract), ("ratio", np.divide):
             found = model.contrast(name, a, b, scale)

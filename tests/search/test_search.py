@@ -226,6 +226,19 @@ def test_a_column_that_describes_a_key_gets_its_curve(family):
     assert estimator(family).fit(X, y).terms_[2:] == [Curve("income")]
 
 
+@pytest.mark.parametrize("draw", ["normal", "exponential"])
+def test_intervals_cover_a_plain_product_of_columns_with_tails(draw):
+    shares = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = getattr(rng, draw)(size=(6000, 4))
+        truth = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2])
+        model = sb.ConjugateGaussian().fit(X[:4000], rng.normal(truth[:4000]))
+        assert np.mean((model.predict(X[4000:]) - truth[4000:]) ** 2) < 0.04
+        shares.append(covered(model.predict_interval(X[4000:]), truth[4000:]))
+    assert 0.85 <= np.mean(shares) <= 0.95
+
+
 def test_each_new_term_can_be_tuned():
     sample, terms = curved("gaussian", 900), [Curve("age"), Interaction("lat", "long")]
     model, bounds = sb.ConjugateGaussian(terms=terms), {"n0": dict.fromkeys(terms, (1e-3, 1e5))}

@@ -81,6 +81,12 @@ def test_a_curve_that_adds_almost_nothing_to_the_gain_is_left_out(bend, other_be
     assert Curve("x1") not in found(X, y + 100 * X.x0)
 
 
+def test_a_trifling_curve_does_not_end_the_search_before_the_pairs():
+    X, noise = normal_table(20_000, 4)
+    y = 100 * X.x0 + 0.33 * np.abs(X.x1) + X.x2 * X.x3 + noise
+    assert Interaction("x2", "x3") in found(X, y)
+
+
 def test_numbers_of_few_values_are_paired_value_by_value():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(40, size=(6000, 2)), columns=["week", "route"])

@@ -244,3 +244,10 @@ def test_keys_without_effect_settle_quickly_beside_strong_ones(capsys):
     y = rng.poisson(np.exp(sum(rng.normal(0, 0.4, 1000)[key] for key in X.T[:4])))
     estimator("poisson", categorical_features=list(range(10)), verbose=1).fit(X, y)
     assert capsys.readouterr().out.count("round") <= 10
+
+
+def test_ids_with_a_few_copied_rows_take_up_little():
+    rng, rows = np.random.default_rng(0), np.r_[:1000, :21]
+    X = pd.DataFrame({"id": rows.astype(str), "x": rng.normal(size=1000)[rows]})
+    y = X.x + rng.normal(size=1000)[rows]
+    assert estimator("gaussian").fit(X, y).n0_["id"] > 20

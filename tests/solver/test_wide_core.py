@@ -51,3 +51,10 @@ def test_many_small_keys_give_the_ridge_solution():
     expected = y.mean() + Z @ np.linalg.solve(Z.T @ Z + 50 * np.eye(Z.shape[1]), Z.T @ y)
     model = estimator("gaussian", n0=50).fit(codes.astype(str), y)
     assert_allclose(model.predict(codes.astype(str)), expected, atol=1e-10)
+
+
+def test_small_keys_stay_exact_beside_iterated_ones():
+    rng, widths = np.random.default_rng(0), [3000, 2000, 9, 4]
+    keys = [Grouped(rng.integers(width, size=5000), width) for width in widths]
+    partition = Partition.choose(Design([*keys, Intercept(5000)]), range(5), 1e8)
+    assert (partition.iterated, partition.core) == ([1], [2, 3, 4])
