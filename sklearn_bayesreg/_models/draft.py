@@ -73,10 +73,9 @@ class Draft:
 
     def switch_off_ids(self) -> None:
         """Beside other terms, a key that nothing tells from noise would only slow the fit."""
-        active, pooled = (
-            self.active,
-            Pooled(self.family, self.training.dataset.totals, self.prior, False),
-        )
+        if len(active := self.active) < 2:
+            return
+        pooled = Pooled(self.family, self.training.dataset.totals, self.prior, one_group=False)
         ids = [
             basis.term
             for basis in active

@@ -104,11 +104,13 @@ def _grow(
 
 def _choose_spread(draft: Draft, pooled: Array) -> None:
     family, active = draft.family, draft.active
+    may_be_slope = len(active) > 1 and draft.prior.mean is None and not draft.prior.ml
     for key in active:
         if not (isinstance(key, KeyBasis) and isinstance(key.term, Key)) or family.quadratic:
             continue
         normal = Key.of(key.term.columns, [EQUAL_SPREAD])
-        if key.width == 2 and len(active) > 1:  # the prior that a column of 0 and 1 would have
+        # Two levels get the prior that would be learned for a column of 0 and 1.
+        if key.width == 2 and may_be_slope and draft.n0[key.term] is None:
             draft.add([normal], [None])
         elif pooled.shape[1] > 2 and prefers_equal_spread(family, key.totals, pooled[0]):
             draft.add([normal], [None])

@@ -419,7 +419,8 @@ def test_a_file_does_not_grow_with_the_rows(tmp_path):
         terms = [Curve("price"), Interaction("price", "region"), RandomSlope("years", by="ad")]
         model = ConjugateBernoulli(n0=5, terms=terms)
         save(model.fit(frame[["ad", "region", "price", "years"]], frame.clicked), tmp_path / "m")
-        sizes.append((tmp_path / "m").stat().st_size)
+        with zipfile.ZipFile(tmp_path / "m") as archive:  # how well it compresses is chance
+            sizes.append(sum(member.file_size for member in archive.infolist()))
     assert sizes[1] == pytest.approx(sizes[0], rel=0.01)
 
 
