@@ -4,9 +4,12 @@ import heapq
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import starmap
 
 import numpy as np
 
+from .._typing import Array
 from ..terms import Interaction, Term
 from .candidates import Candidate
 from .evidence import Projection, Residuals, Verdict
@@ -42,8 +45,13 @@ class Look:
     unexplained: Projection
     #: The log-likelihood that it has gained over its intercept.
     gained: float
-    #: The most that a key has yet to learn, which would also speak for any cells its rows share.
-    unlearned: float = 0.0
+    #: Each key's codes and number of levels.
+    keys: Sequence[tuple[Array, int]] = ()
+
+    @cached_property
+    def unlearned(self) -> float:
+        """The most that a key has yet to learn, which also speaks for any cells its rows share."""
+        return max([0.0, *starmap(self.residuals.cell_gain, self.keys)])
 
     def pays_for_a_fit(self, found: Sequence[Found]) -> bool:
         return sum(own.gain for own in found) > _WORTH_A_FIT * self.gained
@@ -66,6 +74,7 @@ class Chooser:
         first curves or pairs may make up the margin together; if they do not, none joins.
         """
         residuals, found, width = look.residuals, dict[Term, Found](), self._width
+        unlearned = look.unlearned if any(own.stands_alone for own in offered) else 0.0
         before, doubt = (residuals.score, residuals.squares), 0.0 if self.is_bent else MARGIN
         queue = [(own.choices - own.hope, at) for at, own in enumerate(offered)]
         heapq.heapify(queue)
@@ -75,7 +84,7 @@ class Chooser:
             cost, at = heapq.heappop(queue)
             candidate, lead = offered[at], -cost
             threshold = _threshold(kind, candidate, n_tried, self.counts[kind] + len(found), doubt)
-            threshold += look.unlearned * candidate.stands_alone
+            threshold += unlearned * candidate.stands_alone
             # What a key hides matters for new levels, whatever the key gains on the known ones.
             is_hidden = candidate.hope == np.inf
             worth = _WORTH * look.gained * (not is_hidden)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations, starmap
+from itertools import combinations
 from math import comb
 
 import numpy as np
@@ -56,7 +56,7 @@ class Search:
         """Return new terms, and new parts of known ones."""
         is_first, self._is_first = self._is_first, False
         levels = [(self.training.memo["level", key.name], key.width) for key in _keys(known)]
-        look = replace(look, unlearned=max([0.0, *starmap(look.residuals.cell_gain, levels)]))
+        look = replace(look, keys=levels)
         found = self._level_sizes(known, look.residuals, prior_weights) + self._singles(known, look)
         # At first, pairs would claim what these are about to explain.
         if (is_first and look.pays_for_a_fit(found)) or not with_pairs:
