@@ -9,11 +9,15 @@ from typing import cast
 
 import numpy as np
 
-from .._input.totals import Totals, sum_by, times
+from .._input.batches import IN_CACHE, batches
+from .._input.totals import Totals, sum_by
 from .._typing import Array
 from ..families._regression import row_sums
 from .blocks import Grouped
 from .newton import Newton
+
+#: A key's codes, and what each level saw and expected of each outcome, with the prior's part.
+Evidence = tuple[Array, Array, Array]
 
 
 def finest_levels(
@@ -26,30 +30,26 @@ def finest_levels(
     family, totals, slices = newton.family, newton.totals, newton.design.slices
     finest = min(shrunk, key=lambda term: np.square(keys[term].rows).sum())
     blocks, levels = cast(list[Grouped], newton.design.blocks), keys[finest]
-    codes, mean = blocks[finest].codes, family.interior(newton.point.mean)
-    chi = 0.0 if totals.scatter is None else totals.scatter / family.variance(mean)
     nested = [term for term in shrunk if _is_nested(blocks[finest], blocks[term])]
-    crossed = [term for term in shrunk if term not in nested]
-    if crossed:
-        mean, variance = _left_out(newton, crossed, credibility)
-    unit = family.information(mean)
-    weights = times(totals.size, unit)
-    if crossed:
-        doubt = 1 + weights * variance / np.maximum(totals.rows, 1)[:, None]
-        weights, chi = weights / doubt, chi * doubt
+    crossed, codes = [term for term in shrunk if term not in nested], blocks[finest].codes
 
     def by_level(values: Array) -> Array:
         return sum_by(codes, values, len(levels))
 
-    residuals, held = (totals.means() - mean) / family.mean_slope(mean), by_level(weights)
+    # Each array is as long as the data, so it goes as soon as it has served.
+    weights, residuals, chi, say = _working_rows(newton, crossed, credibility)
+    held = by_level(weights)
     shift = by_level(weights * residuals) / held
     residuals -= shift.take(codes, axis=0)
     chi = chi + weights * np.square(residuals, out=residuals)
+    del residuals
     own = newton.levels(finest)[0]
     size = row_sums(held) / row_sums(family.information(own))
     # Within a level, rows have a say by their information, as they do in its estimate.
-    say, share = row_sums(unit), row_sums(weights) / row_sums(held).take(codes)
+    share = row_sums(weights) / row_sums(held).take(codes)
     say /= by_level(say * share).take(codes)
+    scatter = by_level(say[:, None] * chi) * family.variance(own)
+    del weights, chi
     own_size, importance = share * size.take(codes), levels.importance()
     row_size = own_size * totals.full_size_squares() / totals.size**2
     degrees = np.maximum(by_level(say * totals.rows) - importance, 1e-9)
@@ -60,7 +60,7 @@ def finest_levels(
         rows=levels.rows,
         size=size,
         total=size[:, None] * family.interior(own + family.mean_slope(own) * shift),
-        scatter=by_level(say[:, None] * chi) * family.variance(own),
+        scatter=scatter,
         squares=None if levels.squares is None else size * importance,
         size_squares=by_level(own_size * row_size),
     )
@@ -73,17 +73,40 @@ def _is_nested(key: Grouped, other: Grouped) -> bool:
     return np.array_equal(parents.take(key.codes), other.codes)
 
 
-def _left_out(newton: Newton, keys: Sequence[int], credibility: Array) -> tuple[Array, Array]:
-    """Return each row's mean had these keys not seen it, and the variance that leaves in η.
+def _working_rows(
+    newton: Newton, crossed: Sequence[int], credibility: Array
+) -> tuple[Array, Array, Array | float, Array]:
+    """Return each row's weight, working residual, own χ², and information for each unit of size."""
+    family, totals, fitted = newton.family, newton.totals, newton.point.mean
+    evidence = _level_evidence(newton, crossed, credibility) if crossed else []
+    weights, residuals, unit = np.empty(fitted.shape), np.empty(fitted.shape), np.empty(len(fitted))
+    chi = None if totals.scatter is None else np.empty(fitted.shape)
+    for rows in batches(len(totals), IN_CACHE):
+        mean, size = family.interior(fitted[rows]), totals.size[rows, None]
+        plain, doubt = family.variance(mean), 1.0
+        if crossed:
+            mean, variance = _left_out(newton, evidence, rows)
+        information = family.information(mean)
+        if crossed:
+            doubt = 1 + size * information * variance / np.maximum(totals.rows[rows, None], 1)
+        weights[rows], unit[rows] = size * information / doubt, row_sums(information)
+        residuals[rows] = (totals.total[rows] / size - mean) / family.mean_slope(mean)
+        if chi is not None and totals.scatter is not None:
+            chi[rows] = totals.scatter[rows] / plain * doubt
+    return weights, residuals, 0.0 if chi is None else chi, unit
 
-    A level's effect on an outcome is what it saw over what it expected, with the prior's part.
-    """
-    family, totals = newton.family, newton.totals
-    mean, size = family.outcomes(newton.point.mean).copy(), totals.size[:, None]
-    expected = family.gradient(mean, size * mean)
-    observed = family.gradient(mean, family.outcomes(totals.total, size))
-    variance, one_row = np.zeros(mean.shape), 1 / np.maximum(totals.rows, 1)[:, None]
-    own_expected, own_observed = expected * one_row, observed * one_row
+
+def _events(newton: Newton, rows: slice) -> tuple[Array, Array, Array]:
+    """Return these rows' means, and what they expected and saw of each outcome."""
+    family, size = newton.family, newton.totals.size[rows, None]
+    mean = family.outcomes(newton.point.mean[rows])
+    observed = family.outcomes(newton.totals.total[rows], size)
+    return mean, family.gradient(mean, size * mean), family.gradient(mean, observed)
+
+
+def _level_evidence(newton: Newton, keys: Sequence[int], credibility: Array) -> list[Evidence]:
+    family, found = newton.family, []
+    _, expected, observed = _events(newton, slice(None))
     for term in keys:
         key, at = cast(Grouped, newton.design.blocks[term]), newton.design.slices[term]
         (own, data, prior), n0 = newton.levels(term), newton.n0[at, None]
@@ -93,12 +116,24 @@ def _left_out(newton: Newton, keys: Sequence[int], credibility: Array) -> tuple[
         n0 = family.gradient(own, n0)
         seen = key.transpose(observed) + n0 * family.outcomes(newton.prior_mean)
         fitted = key.transpose(expected) + n0 * family.outcomes(own)
-        seen, fitted = key.apply(seen * others), key.apply(fitted * others)
-        mean *= (1 - own_observed / seen) / (1 - own_expected / fitted)
-        seen -= own_observed
-        variance += np.reciprocal(seen, out=seen)
+        found.append((key.codes, seen * others, fitted * others))
+    return found
+
+
+def _left_out(newton: Newton, evidence: list[Evidence], rows: slice) -> tuple[Array, Array]:
+    """Return each row's mean had these keys not seen it, and the variance that leaves in η.
+
+    A level's effect on an outcome is what it saw over what it expected.
+    """
+    family, (mean, expected, observed) = newton.family, _events(newton, rows)
+    variance, one_row = np.zeros(mean.shape), 1 / np.maximum(newton.totals.rows[rows, None], 1)
+    expected, observed = expected * one_row, observed * one_row
+    for codes, *tables in evidence:
+        seen, fitted = (table.take(codes[rows], axis=0) for table in tables)
+        mean = mean * (1 - observed / seen) / (1 - expected / fitted)
+        variance += 1 / (seen - observed)
     if family.has_trials:
         mean /= row_sums(mean)[:, None]
-    if mean.shape[1] > totals.channels:  # the log odds of two outcomes
+    if mean.shape[1] > newton.totals.channels:  # the log odds of two outcomes
         mean, variance = mean[:, 1:], row_sums(variance)[:, None]
     return family.interior(mean), variance
