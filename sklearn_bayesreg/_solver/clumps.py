@@ -36,33 +36,37 @@ def finest_levels(
     def by_level(values: Array) -> Array:
         return sum_by(codes, values, len(levels))
 
-    # Each array is as long as the data, so it goes as soon as it has served.
-    weights, residuals, chi, say = _working_rows(newton, crossed, credibility)
-    held = by_level(weights)
-    shift = by_level(weights * residuals) / held
-    residuals -= shift.take(codes, axis=0)
-    chi = chi + weights * np.square(residuals, out=residuals)
-    del residuals
-    own = newton.levels(finest)[0]
-    size = row_sums(held) / row_sums(family.information(own))
+    # Each array is as long as the data, so it is reused, and goes as soon as it has served.
+    weights, pulls, chi, say = _working_rows(newton, crossed, credibility)
+    held, own = by_level(weights), newton.levels(finest)[0]
+    shift, size = by_level(pulls) / held, row_sums(held) / row_sums(family.information(own))
     # Within a level, rows have a say by their information, as they do in its estimate.
-    share = row_sums(weights) / row_sums(held).take(codes)
-    say /= by_level(say * share).take(codes)
-    scatter = by_level(say[:, None] * chi) * family.variance(own)
-    del weights, chi
-    own_size, importance = share * size.take(codes), levels.importance()
-    row_size = own_size * totals.full_size_squares() / totals.size**2
+    for rows in batches(len(totals), IN_CACHE):
+        squares = np.square(pulls[rows] - weights[rows] * shift[codes[rows]]) / weights[rows]
+        pulls[rows] = say[rows, None] * (chi[rows] + squares)
+    scatter = by_level(pulls) * family.variance(own)
+    del pulls, chi
+    share = row_sums(weights)
+    del weights
+    share /= row_sums(held).take(codes)
+    whole_say, importance = by_level(say * share), levels.importance()
+    say /= whole_say.take(codes)
     degrees = np.maximum(by_level(say * totals.rows) - importance, 1e-9)
-    shown = by_level(say * own_size) + importance * by_level(share * (1 - 2 * say) * row_size)
+    row_size = totals.full_size_squares() / totals.size
+    row_size *= share / totals.size
+    row_size *= size.take(codes)
+    share *= row_size
+    mean_size = by_level(share)
+    shown = size + importance * (mean_size - 2 * by_level(share * say))
     used = credibility.sum() - sum(credibility[slices[term]].sum() for term in nested + crossed)
     left = max(1 - used / levels.rows.sum(), 1e-2)
     restated = Totals(
         rows=levels.rows,
         size=size,
         total=size[:, None] * family.interior(own + family.mean_slope(own) * shift),
-        scatter=scatter,
+        scatter=scatter / whole_say[:, None],
         squares=None if levels.squares is None else size * importance,
-        size_squares=by_level(own_size * row_size),
+        size_squares=size * mean_size,
     )
     return restated, (degrees * left, shown / degrees), row_size
 
@@ -75,12 +79,12 @@ def _is_nested(key: Grouped, other: Grouped) -> bool:
 
 def _working_rows(
     newton: Newton, crossed: Sequence[int], credibility: Array
-) -> tuple[Array, Array, Array | float, Array]:
-    """Return each row's weight, working residual, own χ², and information for each unit of size."""
+) -> tuple[Array, Array, Array, Array]:
+    """Return each row's weight, that times its working residual, own χ² and unit information."""
     family, totals, fitted = newton.family, newton.totals, newton.point.mean
     evidence = _level_evidence(newton, crossed, credibility) if crossed else []
-    weights, residuals, unit = np.empty(fitted.shape), np.empty(fitted.shape), np.empty(len(fitted))
-    chi = None if totals.scatter is None else np.empty(fitted.shape)
+    weights, pulls, unit = np.empty(fitted.shape), np.empty(fitted.shape), np.empty(len(fitted))
+    chi = np.broadcast_to(0.0, fitted.shape) if totals.scatter is None else totals.scatter.copy()
     for rows in batches(len(totals), IN_CACHE):
         mean, size = family.interior(fitted[rows]), totals.size[rows, None]
         plain, doubt = family.variance(mean), 1.0
@@ -90,10 +94,10 @@ def _working_rows(
         if crossed:
             doubt = 1 + size * information * variance / np.maximum(totals.rows[rows, None], 1)
         weights[rows], unit[rows] = size * information / doubt, row_sums(information)
-        residuals[rows] = (totals.total[rows] / size - mean) / family.mean_slope(mean)
-        if chi is not None and totals.scatter is not None:
-            chi[rows] = totals.scatter[rows] / plain * doubt
-    return weights, residuals, 0.0 if chi is None else chi, unit
+        pulls[rows] = weights[rows] * (totals.total[rows] / size - mean) / family.mean_slope(mean)
+        if totals.scatter is not None:
+            chi[rows] *= doubt / plain
+    return weights, pulls, chi, unit
 
 
 def _events(newton: Newton, rows: slice) -> tuple[Array, Array, Array]:
