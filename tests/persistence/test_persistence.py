@@ -419,9 +419,8 @@ def test_a_file_does_not_grow_with_the_rows(tmp_path):
         terms = [Curve("price"), Interaction("price", "region"), RandomSlope("years", by="ad")]
         model = ConjugateBernoulli(n0=5, terms=terms)
         save(model.fit(frame[["ad", "region", "price", "years"]], frame.clicked), tmp_path / "m")
-        with zipfile.ZipFile(tmp_path / "m") as archive:  # how well it compresses is chance
-            sizes.append(sum(member.file_size for member in archive.infolist()))
-    assert sizes[1] == pytest.approx(sizes[0], rel=0.01)
+        sizes.append((tmp_path / "m").stat().st_size)
+    assert sizes[1] <= 1.01 * sizes[0]  # it may shrink, as the reports' bins of η follow the fit
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
