@@ -9,22 +9,25 @@ from .._typing import Array
 
 # Standard deviations of the shrinking clouds of points on which the surrogate is minimised.
 _CLOUDS = (0.2, 0.06, 0.02, 0.005, 0.001, 0.0002)
+# Standard errors of optimism. Few fits are left by now, so it mostly exploits.
+_OPTIMISM = 0.5
 
 
 def surrogate_minimum(points: Array, losses: Array, rng: np.random.Generator) -> Array:
-    """The surrogate's lowest point in the unit cube, near the best. `losses` must not all tie."""
+    """The most promising point of the unit cube near the best one. `losses` must not all tie."""
     excess = losses - losses.min()
     # The log keeps a few very bad fits from hiding the differences among the good ones.
     heights = np.log1p(excess / np.median(excess[excess > 0]))
     heights -= heights.mean()
     scales = _length_scales(points, heights)
     factor, white = _whiten(points / scales, heights)
-    weights = solve_triangular(factor.T, white)
 
     best = points[losses.argmin()]
     for spread in _CLOUDS:
         cloud = np.vstack([best, np.clip(rng.normal(best, spread, (200, len(best))), 0, 1)])
-        best = cloud[np.argmin(weights @ _kernel(points / scales, cloud / scales))]
+        cross = solve_triangular(factor, _kernel(points / scales, cloud / scales), lower=True)
+        variance = np.mean(white**2) * np.maximum(2 - np.sum(cross**2, axis=0), 0)
+        best = cloud[np.argmin(white @ cross - _OPTIMISM * np.sqrt(variance))]
     return best
 
 
