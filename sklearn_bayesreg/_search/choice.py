@@ -105,10 +105,8 @@ class Chooser:
             residuals.remove(verdict.effect * (1.0 if candidate.stands_alone else 0.5))
             verdicts.clear()
             n0 = None if kind == "curves" else verdict.precision * residuals.n0_factor
-            found[term], width = (
-                Found(term, n0, np.inf if is_hidden else verdict.gain),
-                width + dense_width,
-            )
+            found[term] = Found(term, n0, np.inf if is_hidden else verdict.gain)
+            width += dense_width
             doubt -= lead - threshold + MARGIN * candidate.stands_alone
         if doubt > 0:
             residuals.score, residuals.squares = before

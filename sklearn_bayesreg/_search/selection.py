@@ -116,8 +116,10 @@ class Search:
         """
         (at,) = self.training.positions(curve.term.columns)
         own = self.training.distinct(at)
-        if curve.gain < MARGIN / 2 or values.gain <= curve.gain + MARGIN / 2:
-            return curve.gain < MARGIN / 2
+        if curve.gain < MARGIN / 2:
+            return True
+        if values.gain <= curve.gain + MARGIN / 2:
+            return False
         if len(own.values) <= MAX_KNOTS:
             return True
         views = [view for view in self._numbers if view.at == at]

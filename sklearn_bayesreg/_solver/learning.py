@@ -200,6 +200,8 @@ class Learner:
             return
         pairs = zip(self.components, self._slices, strict=True)
         keys = {at.start: c for c, at in pairs if isinstance(c, KeyStrength) and step[at.start]}
+        if len(keys) < 2:
+            return
         df = np.array([fit.credibility[key.members].sum() for key in keys.values()])
         shares = df / [2 * self.pooled.rows * key.information for key in keys.values()]
         rises = np.expm1(-step[list(keys)])
